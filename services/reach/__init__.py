@@ -1,0 +1,28 @@
+"""Agent-Reach: the gateway between AI agents and their tools."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reach.client.asynchronous import AsyncClient as AsyncClient
+    from reach.client.synchronous import Client as Client
+    from reach.contracts.codes import Code as Code
+    from reach.contracts.codes import ReachError as ReachError
+    from reach.contracts.messages import Result as Result
+    from reach.core.functions import register as register
+
+# Imported on first use, so that the command starts quickly.
+_HOMES = {
+    "AsyncClient": "reach.client.asynchronous",
+    "Client": "reach.client.synchronous",
+    "Code": "reach.contracts.codes",
+    "ReachError": "reach.contracts.codes",
+    "Result": "reach.contracts.messages",
+    "register": "reach.core.functions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reach' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

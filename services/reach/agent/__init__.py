@@ -1,0 +1,1 @@
+"""The model loop. It reaches tools through the client alone."""

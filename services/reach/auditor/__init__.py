@@ -1,0 +1,1 @@
+"""Keeps, indexes and replays the record."""

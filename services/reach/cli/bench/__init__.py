@@ -1,0 +1,1 @@
+"""`reach bench`: what the gateway adds to a call."""

@@ -1,0 +1,114 @@
+"""Starts a stack with every check and the audit on, and measures calls through it."""
+
+import asyncio
+import gc
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import uvloop
+from msgspec import Struct
+
+from reach.cli.bench.load import closed_loop, open_loop
+from reach.cli.bench.ways import direct, through
+from reach.cli.stack.launch import scratch_stack
+from reach.core.keys import new_key
+
+_IN_FLIGHT = 32
+_PROJECT = """
+agents:
+  bench: {key: "%s", tools: ["*"], roles: [tester]}
+connectors:
+  echo: {type: http, url: "%s", auth: {type: bearer, token: bench}}
+tools:
+  "*":
+    connector: echo
+    roles: [tester]
+    input_schema: {type: object, required: [value], properties: {value: {type: string}}}
+  read: {request: GET /echo}
+  write: {request: POST /echo, approval: false}
+"""
+
+
+class Figures(Struct):
+    way: str
+    effect: str
+    calls_per_s: int
+    cpu_ms: float
+    cpu_ms_by_process: dict[str, float]
+    lone_added_ms: float
+    rate: int
+    p50_added_ms: float
+    p99_added_ms: float
+    rss_mb: int
+    failed: int
+
+
+@contextmanager
+def _upstream() -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        command = [sys.executable, "-m", "reach.cli.bench.upstream", str(listener.fileno())]
+        with subprocess.Popen(command, pass_fds=[listener.fileno()]) as process:
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            finally:
+                process.terminate()
+
+
+def _cpu_seconds(processes: dict[str, list[psutil.Process]]) -> dict[str, float]:
+    return {name: sum(sum(p.cpu_times()[:2]) for p in group) for name, group in processes.items()}
+
+
+async def _measure(
+    way: str, effect: str, run: dict[str, Any], key: str, url: str, seconds: float, rate: int
+) -> Figures:
+    processes = {name: list(map(psutil.Process, pids)) for name, pids in run["pids"].items()}
+    async with direct(f"{url}/echo", effect) as straight, through(way, run, key, effect) as send:
+        await closed_loop(straight, 0.2, _IN_FLIGHT)
+        await closed_loop(send, 0.5, _IN_FLIGHT)
+        lone_base = await closed_loop(straight, seconds / 5, 1)
+        lone = await closed_loop(send, seconds / 5, 1)
+        base = await open_loop(straight, seconds / 2, rate)
+        paced = await open_loop(send, seconds, rate)
+        before, started = _cpu_seconds(processes), time.perf_counter()
+        peak = await closed_loop(send, seconds, _IN_FLIGHT)
+        elapsed = time.perf_counter() - started
+        await asyncio.sleep(0.5)  # the auditor's share comes a moment later
+    calls = max(len(peak.seconds), 1)
+    cpu = {n: (spent - before[n]) * 1000 / calls for n, spent in _cpu_seconds(processes).items()}
+    return Figures(
+        way,
+        effect,
+        round(calls / elapsed),
+        round(sum(cpu.values()), 3),
+        {name: round(ms, 3) for name, ms in cpu.items()},
+        round(lone.percentile_ms(0.5) - lone_base.percentile_ms(0.5), 2),
+        rate,
+        round(paced.percentile_ms(0.5) - base.percentile_ms(0.5), 2),
+        round(paced.percentile_ms(0.99) - base.percentile_ms(0.99), 2),
+        sum(p.memory_info().rss for group in processes.values() for p in group) // 2**20,
+        lone.failed + paced.failed + peak.failed,
+    )
+
+
+def measure(
+    ways: Sequence[str], effects: Sequence[str], seconds: float, rate: int
+) -> list[Figures]:
+    key = new_key("bench")
+    with tempfile.TemporaryDirectory() as folder, _upstream() as url:
+        Path(folder, "reach.yaml").write_text(_PROJECT % (key, url))
+        with scratch_stack(Path(folder)) as (supervisor, run):
+            run["pids"]["supervisor"] = [supervisor]
+            gc.freeze()
+            return [
+                uvloop.run(_measure(way, effect, run, key, url, seconds, rate))
+                for way in ways
+                for effect in effects
+            ]

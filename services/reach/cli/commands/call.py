@@ -1,0 +1,35 @@
+import argparse
+import sys
+
+from reach.cli.terminal import add_agent, add_json, print_json, printable, say
+from reach.client.synchronous import Client
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tool")
+    parser.add_argument("args", nargs="?", help="the arguments as JSON, or - for standard input")
+    add_agent(parser)
+    add_json(parser)
+    for name in ("call-id", "trace-id", "reason"):
+        parser.add_argument(f"--{name}")
+    for name in ("session", "user", "tenant"):
+        parser.add_argument(f"--{name}", f"--{name}-id", dest=f"{name}_id")
+    parser.add_argument("--timeout-ms", type=int)
+    parser.add_argument("--max-tokens", type=int, help="0 asks for the whole result")
+    parser.add_argument("--async", dest="is_async", action="store_true", help="don't wait for it")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Exits with 0 for a result, 1 for a failure, and 3 while the call is still open."""
+    names = "call_id trace_id reason session_id user_id tenant_id timeout_ms max_tokens"
+    options = {name: getattr(args, name) for name in names.split()}
+    with Client(agent=args.agent) as client:
+        send = client.start if args.is_async else client.call
+        result = send(args.tool, sys.stdin.read() if args.args == "-" else args.args, **options)
+    if args.json:
+        print_json(result)
+    elif result.ok:
+        print_json(result.data)
+    else:
+        say(printable(f"{result.code}: {result.error_msg}"))
+    return 0 if result.ok else 1 if result.final else 3

@@ -1,0 +1,19 @@
+import argparse
+
+from reach.cli.terminal import add_agent, add_json, print_json, print_table
+from reach.client.synchronous import Client
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_agent(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with Client(agent=args.agent) as client:
+        tools = client.tools()
+    if args.json:
+        print_json({"tools": tools})
+    else:
+        print_table(["TOOL", "DESCRIPTION"], [[t["name"], t["description"][:80]] for t in tools])
+    return 0

@@ -1,0 +1,33 @@
+"""Picks the command. Only that one is imported, so that the program starts quickly."""
+
+import argparse
+import sys
+from importlib import import_module
+
+COMMANDS = {
+    "check": "check a project folder and preview its tools",
+    "up": "start NATS, Redis and every service",
+    "down": "stop the stack of a project folder",
+    "call": "call a tool as an agent",
+    "tools": "list an agent's tools",
+    "audit": "search the record",
+    "worker": "run the named services alone, for a cluster",
+    "bench": "measure what the gateway adds to a call",
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="reach", description="The gateway between AI agents and their tools."
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if sys.argv[1:2] == [name]:
+            module = import_module(f"reach.cli.commands.{name.replace('-', '_')}")
+            module.configure(command)
+    args = parser.parse_args()
+
+    from reach.cli.terminal import run_command
+
+    return run_command(module.run, args)

@@ -1,0 +1,24 @@
+"""Loads a project into a running NATS."""
+
+import asyncio
+
+from reach.contracts.audit import new_event
+from reach.contracts.snapshot import Snapshot
+from reach.runtime.audit import Audit
+from reach.runtime.bus import Bus
+from reach.runtime.connection import Broker
+from reach.runtime.snapshots import publish_snapshot
+from reach.runtime.storage import provision
+
+
+async def publish(nats_url: str, snapshot: Snapshot) -> None:
+    async with asyncio.timeout(15):
+        bus = Bus(await Broker(nats_url, "publisher").connect())
+    try:
+        await bus.start()
+        await provision(bus.jetstream)
+        if name := await publish_snapshot(bus.jetstream, snapshot):
+            detail = {"snapshot": name, "tools": len(snapshot.tools)}
+            await Audit(bus).record(new_event("config", detail=detail))
+    finally:
+        await bus.nats.close()

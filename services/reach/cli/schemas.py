@@ -1,0 +1,67 @@
+"""Generates `schemas/` from the contracts: `python -m reach.cli.schemas FOLDER`."""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import create_model
+
+from reach.contracts import subjects
+from reach.contracts.audit import Event
+from reach.contracts.messages import Call, Result
+from reach.contracts.snapshot import ProjectSettings
+from reach.contracts.tools import ToolEntry
+from reach.door.openapi import openapi_document
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+# From an agent's side: the address, its parameters, what it does there, and the message.
+_CHANNELS = {
+    "call": (subjects.call("{agent}", "{tool}"), ["agent", "tool"], "send", Call),
+    "reply": (subjects.replies("{agent}.{trace_id}"), ["agent", "trace_id"], "receive", Result),
+    "audit": (subjects.audit("{kind}"), ["kind"], "receive", Event),
+}
+
+
+def asyncapi_document() -> dict[str, Any]:
+    payloads, components = msgspec.json.schema_components(
+        [message for *_, message in _CHANNELS.values()], ref_template="#/components/schemas/{name}"
+    )
+    channels, operations = {}, {}
+    for (name, channel), payload in zip(_CHANNELS.items(), payloads, strict=True):
+        address, parameters, action, message = channel
+        channels[name] = {
+            "address": address,
+            "parameters": {parameter: {} for parameter in parameters},
+            "messages": {message.__name__: {"payload": payload}},
+        }
+        operations[name] = {"action": action, "channel": {"$ref": f"#/channels/{name}"}}
+    return {
+        "asyncapi": "3.0.0",
+        "info": {"title": "Agent-Reach", "version": version("agent-reach")},
+        "defaultContentType": "application/json",
+        "channels": channels,
+        "operations": operations,
+        "components": {"schemas": components},
+    }
+
+
+def generate() -> dict[str, str]:
+    """The text of each file, by name."""
+    project = create_model("Project", __base__=ProjectSettings, tools=(dict[str, ToolEntry], {}))
+    documents = {
+        "call.schema.json": _DIALECT | msgspec.json.schema(Call),
+        "result.schema.json": _DIALECT | msgspec.json.schema(Result),
+        "audit-event.schema.json": _DIALECT | msgspec.json.schema(Event),
+        "project.schema.json": _DIALECT | project.model_json_schema(),
+        "asyncapi.json": asyncapi_document(),
+        "openapi.json": openapi_document(),
+    }
+    return {name: json.dumps(document, indent=1) + "\n" for name, document in documents.items()}
+
+
+if __name__ == "__main__":
+    for file_name, text in generate().items():
+        Path(sys.argv[1], file_name).write_text(text)

@@ -1,0 +1,56 @@
+"""The data folder, which only its owner can read."""
+
+import fcntl
+import json
+import os
+import secrets
+import time
+from pathlib import Path
+from typing import IO
+
+from reach.cli.terminal import CommandError
+from reach.client.address import CREDENTIALS_FILE
+
+LOCK_FILE = "lock"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Readers see the old file or the new, never a part."""
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+    draft.replace(path)
+
+
+def lock_data(data: Path) -> IO[str]:
+    """Makes the folder and takes it for this stack. The lock file names the supervisor."""
+    data.mkdir(parents=True, exist_ok=True)
+    data.chmod(0o700)
+    lock = (data / LOCK_FILE).open("a+")
+    if not wait_for_lock(lock, 4):
+        raise CommandError(f"A stack already runs on {data}. Stop it with `reach down`.")
+    lock.truncate(0)
+    print(os.getpid(), file=lock, flush=True)
+    return lock
+
+
+def wait_for_lock(lock: IO[str], seconds: float) -> bool:
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= give_up:
+                return False
+            time.sleep(0.05)
+        else:
+            return True
+
+
+def credentials(data: Path) -> dict[str, str]:
+    """The stack's own passwords, made once."""
+    path = data / CREDENTIALS_FILE
+    if not path.exists():
+        made = {name: secrets.token_hex(24) for name in ("nats", "redis", "operator")}
+        write_private(path, json.dumps(made))
+    return dict(json.loads(path.read_bytes()))

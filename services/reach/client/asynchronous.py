@@ -1,0 +1,129 @@
+"""The SDK."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, Self, TypedDict, Unpack
+
+from reach.client.address import find_agent_key, find_url
+from reach.client.transports import Transport, open_transport
+from reach.contracts import wire
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.limits import MAX_CALL_BYTES
+from reach.contracts.messages import Call, Result, failure
+from reach.contracts.names import auto_call_id, new_id
+
+Args = dict[str, Any] | str | None
+
+
+class Options(TypedDict, total=False):
+    call_id: str | None
+    trace_id: str | None
+    session_id: str | None
+    user_id: str | None
+    tenant_id: str | None
+    reason: str | None
+    version: str | None
+    timeout_ms: int | None
+    max_tokens: int | None
+
+
+class AsyncClient:
+    """An agent's connection, over `http(s)://` or `nats://`. Options here apply to every call."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        agent: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self._address = find_url(url), find_agent_key(key, agent), agent
+        self._options = options
+        self._transport: Transport | None = None
+        self._opening = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        await self._connected()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._transport:
+            await self._transport.close()
+            self._transport = None
+
+    async def call(self, tool: str, args: Args = None, **options: Unpack[Options]) -> Result:
+        """Makes a call. A failure is a result too, never an exception."""
+        return await self._send(Call(tool, args, **(self._options | options)))
+
+    async def start(self, tool: str, args: Args = None, **options: Unpack[Options]) -> Result:
+        """Answers `pending` at once. Pick the result up with `wait`, from any process."""
+        return await self._send(Call(tool, args, is_async=True, **(self._options | options)))
+
+    async def wait(
+        self, call_id: str, /, seconds: float = 60, **options: Unpack[Options]
+    ) -> Result:
+        """A call's result, or its state if it is still open after so many seconds."""
+        args = {"call_id": call_id, "wait_ms": int(seconds * 1000)}
+        return await self.call("get_call", args, **options)
+
+    async def cancel(self, call_id: str, /, **options: Unpack[Options]) -> Result:
+        return await self.call("cancel_call", {"call_id": call_id}, **options)
+
+    async def gather(
+        self, calls: Iterable[tuple[str, Args]], **options: Unpack[Options]
+    ) -> list[Result]:
+        """Makes the calls in parallel on one trace. Results are in the order of the calls."""
+        return await asyncio.gather(*self._launch(calls, options))
+
+    async def as_completed(
+        self, calls: Iterable[tuple[str, Args]], **options: Unpack[Options]
+    ) -> AsyncIterator[tuple[int, Result]]:
+        """Like `gather`, but yields each call's position and result as it finishes."""
+        positions = {task: n for n, task in enumerate(self._launch(calls, options))}
+        finished: asyncio.Queue[asyncio.Task[Result]] = asyncio.Queue()
+        for task in positions:
+            task.add_done_callback(finished.put_nowait)
+        for _ in positions:
+            task = await finished.get()
+            yield positions[task], task.result()
+
+    async def tools(self, format: str = "mcp") -> list[dict[str, Any]]:
+        """The tools that this agent may call, in a model provider's format."""
+        tools: list[dict[str, Any]] = (await self.call("list_tools", {"format": format})).unwrap()[
+            "tools"
+        ]
+        return tools
+
+    async def get_schema(self, tool: str) -> dict[str, Any]:
+        """A tool's input schema."""
+        for listed in await self.tools():
+            if listed["name"] == tool:
+                return dict(listed["inputSchema"])
+        raise ReachError(Code.UNKNOWN_TOOL, f"You have no tool named '{tool}'.")
+
+    def _launch(
+        self, calls: Iterable[tuple[str, Args]], options: Options
+    ) -> list[asyncio.Task[Result]]:
+        options["trace_id"] = (self._options | options).get("trace_id") or new_id()
+        return [asyncio.create_task(self.call(tool, args, **options)) for tool, args in calls]
+
+    async def _send(self, call: Call) -> Result:
+        call.call_id = call.call_id or auto_call_id()
+        call.trace_id = call.trace_id or new_id()
+        try:
+            body = wire.encode(call)
+            if len(body) > MAX_CALL_BYTES:
+                raise ReachError(Code.TOO_LARGE, "The call is larger than 4 MiB.")
+            transport = self._transport or await self._connected()
+            return wire.decode(await transport.send(str(call.tool), body, None), Result)
+        except ReachError as error:
+            return failure(error, call.call_id, call.trace_id)
+
+    async def _connected(self) -> Transport:
+        async with self._opening:
+            self._transport = self._transport or await open_transport(*self._address)
+            return self._transport

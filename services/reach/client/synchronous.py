@@ -1,0 +1,77 @@
+"""The SDK for code without an event loop: `AsyncClient`, run on a thread of its own."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from reach.client.asynchronous import Args, AsyncClient, Options
+from reach.contracts.messages import Result
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(method)
+    def block(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return client.run(method(client.asynchronous, *args, **kwargs))
+
+    return block
+
+
+class Client:
+    """Has every method of `AsyncClient`, and may be shared between threads."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        agent: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self.asynchronous = AsyncClient(url, key, agent=agent, **options)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        self.run(self.asynchronous.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs a coroutine that uses `self.asynchronous`."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self.run(self.asynchronous.close())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    call = _blocking(AsyncClient.call)
+    start = _blocking(AsyncClient.start)
+    wait = _blocking(AsyncClient.wait)
+    cancel = _blocking(AsyncClient.cancel)
+    gather = _blocking(AsyncClient.gather)
+    tools = _blocking(AsyncClient.tools)
+    get_schema = _blocking(AsyncClient.get_schema)
+
+    def as_completed(
+        self, calls: Iterable[tuple[str, Args]], **options: Unpack[Options]
+    ) -> Iterator[tuple[int, Result]]:
+        results = self.asynchronous.as_completed(calls, **options)
+
+        async def take() -> tuple[int, Result] | None:
+            return await anext(results, None)
+
+        while finished := self.run(take()):
+            yield finished

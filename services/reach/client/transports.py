@@ -1,0 +1,106 @@
+"""The two ways in which the SDK reaches the gateway."""
+
+import asyncio
+import time
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+import aiohttp
+from nats.aio.client import Client
+
+from reach.client.courier import Courier, OnProgress, in_doubt
+from reach.contracts import subjects
+from reach.contracts.codes import Code, ReachError, Unreachable
+from reach.contracts.names import is_name
+from reach.core.keys import name_in
+
+
+class Transport(Protocol):
+    async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes: ...
+    async def close(self) -> None: ...
+
+
+async def open_transport(url: str, key: str, agent: str | None) -> Transport:
+    if url.startswith(("http://", "https://")):
+        return HttpTransport(url, key)
+    agent = agent or urlsplit(url).username or name_in(key)
+    if agent is None:
+        raise ReachError(Code.UNAUTHENTICATED, "NATS needs the agent's name: pass agent=.")
+    transport = NatsTransport(agent)
+    await transport.connect(url, key)
+    return transport
+
+
+class NatsTransport:
+    def __init__(self, agent: str) -> None:
+        self._agent = agent
+        self._connection = Client()
+
+    async def connect(self, url: str, key: str) -> None:
+        failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+
+        async def note(error: Exception) -> None:
+            if not failed.done():
+                failed.set_result(error)
+
+        # Once connected it reconnects for ever; the first try should fail at once.
+        connecting = asyncio.create_task(
+            self._connection.connect(
+                url,
+                user=self._agent,
+                password=key,
+                inbox_prefix=subjects.replies(self._agent),
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=0.2,  # type: ignore[arg-type]
+                error_cb=note,
+            )
+        )
+        outcomes: list[asyncio.Future[Any]] = [connecting, failed]
+        await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
+        if not self._connection.is_connected:
+            connecting.cancel()
+            await self._connection.close()
+            cause = failed.result() if failed.done() else connecting.exception()
+            if "authorization" in str(cause).lower():
+                raise ReachError(Code.UNAUTHENTICATED, "NATS refused this agent's name or key.")
+            raise Unreachable("NATS") from cause
+        self._courier = Courier(self._connection)
+        await self._courier.start()
+
+    async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes:
+        if not is_name(tool):
+            raise ReachError(Code.UNKNOWN_TOOL, f"'{tool[:128]}' is not a tool's name.")
+        subject = subjects.call(self._agent, tool)
+        return await self._courier.send(subject, call, on_progress=on_progress)
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+class HttpTransport:
+    def __init__(self, url: str, key: str) -> None:
+        self._url = f"{url.rstrip('/')}/v1/exec"
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=3),
+            headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
+        )
+
+    async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes:
+        """The door resends on the bus; this resends when the door itself is lost."""
+        give_up, delivered = None, False
+        while True:
+            try:
+                async with self._session.post(self._url, data=call) as response:
+                    if response.content_type == "application/json":
+                        return await response.read()
+                    delivered = delivered or response.status >= 500
+            except aiohttp.ClientError as error:
+                delivered = delivered or not isinstance(error, aiohttp.ClientConnectorError)
+            give_up = give_up or time.monotonic() + (30 if delivered else 3)
+            if time.monotonic() > give_up:
+                raise in_doubt() if delivered else Unreachable(self._url)
+            await asyncio.sleep(0.2)
+
+    async def close(self) -> None:
+        await self._session.close()

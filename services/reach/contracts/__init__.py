@@ -1,0 +1,1 @@
+"""Messages, subjects and the configuration model. No I/O."""

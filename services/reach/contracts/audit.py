@@ -1,0 +1,87 @@
+"""The events of the audit stream."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from reach.contracts.codes import Code
+from reach.contracts.messages import Repair
+from reach.contracts.names import new_id
+
+FORMAT = 1
+
+
+class Attempt(Struct, omit_defaults=True):
+    """One try at a tool. `reason` says why it failed."""
+
+    tool: str
+    code: Code
+    ms: float
+    status: int | None = None
+    reason: str | None = None
+
+
+class Event(Struct, omit_defaults=True):
+    """One entry of the record. A call's last event has `final`."""
+
+    v: int
+    event_id: str
+    time: datetime
+    kind: str
+    final: bool = False
+    call_id: str | None = None
+    trace_id: str | None = None
+    session_id: str | None = None
+    agent: str | None = None
+    user_id: str | None = None
+    tenant_id: str | None = None
+    operator: str | None = None
+    via: str | None = None
+    tool: str | None = None
+    version: str | None = None
+    effect: str | None = None
+    code: Code | None = None
+    error_msg: str | None = None
+    reason: str | None = None
+    args: Any = None
+    sent_args: Any = None
+    repairs: list[Repair] = []
+    rule: str | None = None
+    rights: dict[str, Any] = {}
+    approval: dict[str, Any] | None = None
+    attempts: list[Attempt] = []
+    ms: float | None = None
+    stages: dict[str, float] = {}
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    result_hash: str | None = None
+    # What only this kind of event has.
+    detail: dict[str, Any] = {}
+
+
+class Trail(Struct):
+    """What the worker that ends a call saw on the way, for its final event."""
+
+    attempts: list[Attempt] = []
+    stages: dict[str, float] = {}
+
+
+class AuditQuery(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    trace_id: str | None = None
+    call_id: str | None = None
+    tool: str | None = None
+    agent: str | None = None
+    tenant_id: str | None = None
+    code: str | None = None
+    limit: int = 100
+    after: str | None = None
+
+
+class AuditPage(Struct):
+    events: list[Any]
+    next: str | None
+
+
+def new_event(kind: str, event_id: str | None = None, **fields: Any) -> Event:
+    return Event(FORMAT, event_id or new_id(), datetime.now(UTC), kind, **fields)

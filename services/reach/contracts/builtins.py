@@ -1,0 +1,54 @@
+"""The tools that every agent has."""
+
+from typing import Any
+
+from reach.contracts.tools import Tool
+
+_TEXT = {"type": "string"}
+_FORMAT = {"enum": ["mcp", "openai", "anthropic", "gemini"]}
+
+
+def _tool(name: str, description: str, required: list[str], **properties: Any) -> Tool:
+    schema = {"type": "object", "properties": properties, "required": required}
+    return Tool(name=name, description=description, effect="read", input_schema=schema)
+
+
+BUILTINS = {
+    tool.name: tool
+    for tool in (
+        _tool("list_tools", "Lists the tools that you may call now.", [], format=_FORMAT),
+        _tool(
+            "find_tools",
+            "Searches your tools by what they do. Returns their definitions, best first.",
+            ["query"],
+            query=_TEXT,
+            limit={"type": "integer", "minimum": 1},
+            format=_FORMAT,
+        ),
+        _tool(
+            "tool_status",
+            "Says whether a tool can be reached now, why not, and what to use instead.",
+            ["tool"],
+            tool=_TEXT,
+        ),
+        _tool(
+            "get_call",
+            "Returns the result of an earlier call that was pending or needed approval.",
+            ["call_id"],
+            call_id=_TEXT,
+            wait_ms={"type": "integer", "minimum": 0, "description": "How long to wait for it."},
+        ),
+        _tool("cancel_call", "Withdraws a call that has not finished.", ["call_id"], call_id=_TEXT),
+        _tool(
+            "find_result",
+            "Reads the full data behind a summarized result.",
+            ["result_id"],
+            result_id=_TEXT,
+            query={"type": "string", "description": "A JMESPath expression over the whole result."},
+            search={"type": "string", "description": "Keeps the records or lines with this text."},
+            group_by={"type": "string", "description": "A field to count and sum by."},
+            offset={"type": "integer", "minimum": 0, "description": "A page's next_offset."},
+            limit={"type": "integer", "minimum": 1},
+        ),
+    )
+}

@@ -1,0 +1,118 @@
+"""What the services pass to each other about a call."""
+
+import time
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from reach.contracts import wire
+from reach.contracts.codes import SUCCESSES, Code, ReachError
+from reach.contracts.messages import Caller, Meta, Repair, Result
+
+Effect = Literal["read", "write", "destructive"]
+
+
+class Envelope(Struct, omit_defaults=True):
+    """What is known of a call apart from its body: from its subject, or vouched for by a door."""
+
+    agent: str
+    via: str = "nats"
+    tool: str | None = None
+    # Identity that the door checked. The body may repeat it, but not change it.
+    proven_user: str | None = None
+    proven_tenant: str | None = None
+    # Call fields that arrived as headers.
+    fields: dict[str, str] = {}
+    # Names the call if the caller did not, so that the door can resend it.
+    spare_call_id: str | None = None
+    traceparent: str | None = None
+    wants_progress: bool = False
+
+    def wrap(self, body: bytes) -> bytes:
+        return b"%b\n%b" % (wire.encode(self), body)
+
+    @staticmethod
+    def unwrap(message: bytes) -> tuple["Envelope", bytes]:
+        head, _, body = message.partition(b"\n")
+        return wire.decode(head, Envelope), body
+
+
+class Job(Struct, omit_defaults=True, kw_only=True):
+    """A call on its way. The guard fills it in, and it becomes the call's audit record."""
+
+    # Names this admission of the call, and is the id of its final audit event.
+    id: str
+    call_id: str
+    trace_id: str
+    caller: Caller
+    tool: str
+    reply: str
+    received_at: float
+    via: str = "nats"
+    reason: str | None = None
+    traceparent: str | None = None
+    # The ledger's key, and a hash of the tool and the arguments as sent.
+    key: str = ""
+    fingerprint: str = ""
+    args: dict[str, Any] = {}
+    # Set only where repair changed them, or they were refused.
+    sent_args: Any = None
+    repairs: list[Repair] = []
+    warnings: list[str] = []
+    # The rule that allowed or refused the call, and the rights that it was judged by.
+    rule: str | None = None
+    rights: dict[str, Any] = {}
+    version: str | None = None
+    revision: int = 0
+    effect: Effect = "read"
+    pool: str = "default"
+    deadline: int = 0
+    max_tokens: int | None = None
+    is_async: bool = False
+    wants_progress: bool = False
+    approval: dict[str, Any] | None = None
+
+    @property
+    def is_write(self) -> bool:
+        return self.effect != "read"
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether its result is kept for a day."""
+        return self.is_write or self.is_async or self.approval is not None
+
+    def result(self, code: Code, data: Any = None, error: str | None = None, **meta: Any) -> Result:
+        told = Meta(
+            tool=self.tool or None,
+            version=self.version,
+            ms=round((time.time() - self.received_at) * 1000, 2),
+            repairs=self.repairs,
+            warnings=self.warnings + meta.pop("warnings", []),
+            **meta,
+        )
+        return Result(code in SUCCESSES, code, data, error, self.call_id, self.trace_id, told)
+
+    def failure(self, error: ReachError, **meta: Any) -> Result:
+        return self.result(error.code, None, error.message, **(error.meta | meta))
+
+    def pending(self, **meta: Any) -> Result:
+        advice = f"The call is running. Get its result with get_call, call_id '{self.call_id}'."
+        return self.result(Code.PENDING, None, advice, **meta)
+
+
+def outcome_unknown(job: Job, cause: str) -> ReachError:
+    return ReachError(
+        Code.OUTCOME_UNKNOWN,
+        f"'{job.tool}' was sent, but {cause}. It may have taken effect: check before repeating it.",
+    )
+
+
+def too_late(job: Job, *, started: bool) -> ReachError:
+    """What to say of a call whose deadline passed."""
+    if started and job.is_write:
+        return outcome_unknown(job, "no answer came before its deadline")
+    if started:
+        return ReachError(Code.TIMEOUT, f"'{job.tool}' did not answer in time. Try again later.")
+    return ReachError(
+        Code.TIMEOUT, f"'{job.tool}' was not run: its deadline passed while it waited. Try again."
+    )

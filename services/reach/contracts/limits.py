@@ -1,0 +1,20 @@
+"""The stated limits. Past them comes a quick refusal."""
+
+MIB = 1024 * 1024
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+
+MAX_CALL_BYTES = 4 * MIB
+MAX_CALL_DEPTH = 64
+MAX_RESULT_BYTES = 64 * MIB
+MAX_WHOLE_RESULT_BYTES = 4 * MIB
+MAX_OPENAPI_BYTES = 32 * MIB
+MAX_TOOLS = 10_000
+MAX_WAITING_CALLS = 2_000
+MAX_DEADLINE_MS = DAY_MS
+
+# A job carries the arguments as sent and as repaired, and an oversized call must
+# still arrive in order to be refused in words.
+NATS_MAX_PAYLOAD = 16 * MIB
+
+RESEND_SECONDS = 2.0

@@ -1,0 +1,118 @@
+"""What an agent sends and what it gets back."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Struct, field
+
+from reach.contracts import wire
+from reach.contracts.codes import NOT_FINAL, SUCCESSES, Code, ReachError
+from reach.contracts.names import digest
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Call(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """One tool call. Over NATS the subject names the tool, and every field is optional."""
+
+    tool: str | None = None
+    args: dict[str, Any] | str | None = None
+    call_id: str | None = None
+    trace_id: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    tenant_id: str | None = None
+    reason: str | None = None
+    version: str | None = None
+    timeout_ms: Positive | None = None
+    max_tokens: Count | None = None
+    is_async: bool | None = field(default=None, name="async")
+
+
+class Caller(Struct, frozen=True, omit_defaults=True):
+    """Who calls, and for whom. Call ids and stored results belong to exactly one of these."""
+
+    agent: str
+    tenant_id: str | None = None
+    user_id: str | None = None
+    session_id: str | None = None
+
+    @property
+    def scope(self) -> str:
+        return digest(wire.encode(self))
+
+
+class Repair(Struct):
+    """One change that the guard made to the arguments."""
+
+    path: str
+    before: Any = field(name="from")
+    after: Any = field(name="to")
+
+
+class Progress(Struct, omit_defaults=True):
+    progress: float
+    total: float | None = None
+    message: str | None = None
+
+
+class Meta(Struct, omit_defaults=True):
+    """What applies to this result, and nothing else."""
+
+    tool: str | None = None
+    version: str | None = None
+    ms: float | None = None
+    attempts: int | None = None
+    repairs: list[Repair] = []
+    cached: bool = False
+    fallback_from: str | None = None
+    suggestions: list[str] = []
+    retry_after_ms: int | None = None
+    approval_id: str | None = None
+    progress: Progress | None = None
+    warnings: list[str] = []
+    media_type: str | None = None
+    result_id: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+
+
+class Result(Struct):
+    """The answer to a call. `error_msg` is written for a model."""
+
+    ok: bool
+    code: Code
+    data: Any = None
+    error_msg: str | None = None
+    call_id: str | None = None
+    trace_id: str | None = None
+    meta: Meta = field(default_factory=Meta)
+
+    @property
+    def final(self) -> bool:
+        return self.code not in NOT_FINAL
+
+    def unwrap(self) -> Any:
+        """The data, or a `ReachError` with the code and message."""
+        if self.code not in SUCCESSES:
+            raise ReachError(self.code, self.error_msg or self.code)
+        return self.data
+
+
+class RawResult(Result):
+    """A result whose data stays JSON text, for those who only pass it on."""
+
+    data: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Head(Struct):
+    code: Code
+
+
+def code_of(result: bytes) -> Code:
+    return wire.decode(result, _Head).code
+
+
+def failure(error: ReachError, call_id: str | None = None, trace_id: str | None = None) -> Result:
+    return Result(False, error.code, None, error.message, call_id, trace_id, Meta(**error.meta))

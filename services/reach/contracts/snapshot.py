@@ -1,0 +1,36 @@
+"""A whole project, as the registry holds it. It contains no secret."""
+
+from typing import Any
+
+from reach.contracts.access import Agent, Operator
+from reach.contracts.binding import ConnectorConfig
+from reach.contracts.model import Model
+from reach.contracts.tools import Tool
+
+FORMAT = 1
+
+
+class ProjectSettings(Model):
+    """Everything that a project file may state, other than its tools."""
+
+    agents: dict[str, Agent] = {}
+    operators: dict[str, Operator] = {}
+    connectors: dict[str, ConnectorConfig] = {}
+
+
+class Layer(Model):
+    """The fields that one entry under `tools:` states, for a name or a pattern."""
+
+    pattern: str
+    fields: dict[str, Any]
+    origins: dict[str, str] = {}
+
+
+class Snapshot(ProjectSettings):
+    format: int = FORMAT
+    tools: dict[str, Tool] = {}
+    # Kept for the tools that are only discovered at run time.
+    layers: list[Layer] = []
+    # These change with the project's Python files and with its secrets.
+    code_stamp: str = ""
+    secrets_stamp: str = ""

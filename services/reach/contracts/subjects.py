@@ -1,0 +1,40 @@
+"""Every subject and stream name."""
+
+CALLS = "reach.call.*.*"
+# Only services may publish here, so the guard trusts the identity in these calls.
+VOUCHED_CALLS = "reach.internal.call"
+SERVICE_INBOX = "reach.internal.inbox"
+CANCELLED = "reach.internal.cancelled"
+
+WORK_STREAM = "REACH_WORK"
+AUDIT_STREAM = "REACH_AUDIT"
+ALL_AUDIT = "reach.audit.>"
+
+# Marks a repeat of a message that got no answer yet, as opposed to a new try.
+RESEND_HEADER = "Reach-Resend"
+
+
+def call(agent: str, tool: str) -> str:
+    return f"reach.call.{agent}.{tool}"
+
+
+def replies(agent: str) -> str:
+    """The prefix of an agent's reply subjects."""
+    return f"reach.reply.{agent}"
+
+
+def work(pool: str) -> str:
+    return f"reach.work.{pool}"
+
+
+def audit(kind: str) -> str:
+    return f"reach.audit.{kind}"
+
+
+def internal(topic: str) -> str:
+    """Where one service asks another."""
+    return f"reach.internal.ask.{topic}"
+
+
+def builtin(tool: str) -> str:
+    return internal(f"builtin.{tool}")

@@ -1,0 +1,56 @@
+"""A tool: its contract, and the rules that each service applies to it."""
+
+from typing import Any
+
+from pydantic import Field
+
+from reach.contracts.access import AccessRules
+from reach.contracts.binding import Binding
+from reach.contracts.jobs import Effect
+from reach.contracts.model import Model, Schema, Words
+from reach.contracts.resilience import ResilienceRules
+from reach.contracts.shaping import ShapingRules
+
+
+class Cost(Model):
+    """What one call is expected to cost."""
+
+    per_call: float = Field(0, ge=0)
+    currency: str | None = None
+    tokens: int | None = None
+    latency_ms: int | None = None
+
+
+class Example(Model):
+    question: str
+    args: dict[str, Any] = {}
+
+
+class ToolEntry(ShapingRules, ResilienceRules, AccessRules, Binding):
+    """Everything that an entry under `tools:` may state."""
+
+    title: str | None = None
+    description: str = ""
+    keywords: Words = []
+    tags: Words = []
+    examples: list[Example] = []
+    cost: Cost | None = None
+    # False keeps it out of lists and search. An agent that is granted it can still call it.
+    listed: bool = True
+    owner: str | None = None
+    version: str = ""
+    effect: Effect = "write"
+    input_schema: Schema = {"type": "object"}
+    returns: Schema | None = None
+
+
+class Tool(ToolEntry):
+    """A tool with every entry that matches it applied."""
+
+    name: str
+    # Where each field was stated, as `file:line`. A field missing here was implied.
+    origins: dict[str, str] = {}
+
+    @property
+    def is_enabled(self) -> bool:
+        return self.effect != "destructive" if self.enabled is None else self.enabled

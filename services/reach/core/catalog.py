@@ -1,0 +1,28 @@
+"""The project as it stands right now: what every worker decides from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from reach.contracts.snapshot import Snapshot
+from reach.contracts.tools import Tool
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """Never changed in place: each change makes a new one, with a higher revision."""
+
+    project: Snapshot
+    tools: dict[str, Tool]
+    revision: int = 0
+
+    @cached_property
+    def agent_by_key(self) -> dict[str, str]:
+        return {agent.key: name for name, agent in self.project.agents.items() if agent.key}
+
+    @cached_property
+    def operator_by_key(self) -> dict[str, str]:
+        return {who.key: name for name, who in self.project.operators.items() if who.key}
+
+
+def compose(project: Snapshot, discovered: list[Tool], revision: int) -> Catalog:
+    return Catalog(project, {tool.name: tool for tool in discovered} | project.tools, revision)

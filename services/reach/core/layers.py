@@ -1,0 +1,40 @@
+"""Builds a tool from its definition and the entries that match its name."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+from reach.contracts import wire
+from reach.contracts.names import digest
+from reach.contracts.snapshot import Layer
+from reach.contracts.tools import Tool
+
+# A more specific entry adds to these, so that it can't drop a protection by accident.
+_MERGED = frozenset({"mask", "inject"})
+_CONTRACT = ("input_schema", "returns", "effect", "inject", "connector", "request", "handler")
+_EFFECT_OF_METHOD = {"GET": "read", "HEAD": "read", "DELETE": "destructive"}
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def _specificity(layer: Layer) -> tuple[bool, int]:
+    return not is_pattern(layer.pattern), len(layer.pattern.replace("*", ""))
+
+
+def build_tool(name: str, implied: dict[str, Any], layers: Iterable[Layer]) -> Tool:
+    """`implied` is what an import or a function gives; any entry overrides it."""
+    fields = dict(implied)
+    origins = dict(fields.pop("origins", {}))
+    matching = (layer for layer in layers if fnmatchcase(name, layer.pattern))
+    for layer in sorted(matching, key=_specificity):
+        for field, value in layer.fields.items():
+            fields[field] = fields.get(field, {}) | value if field in _MERGED else value
+        origins |= layer.origins
+    if "effect" not in fields:
+        method = fields.get("request", "").partition(" ")[0].upper()
+        fields["effect"] = _EFFECT_OF_METHOD.get(method, "write")
+    if not fields.get("version"):
+        fields["version"] = digest(wire.encode_sorted([fields.get(f) for f in _CONTRACT]))[:8]
+    return Tool.model_validate(fields | {"name": name, "origins": origins})

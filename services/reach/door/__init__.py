@@ -1,0 +1,1 @@
+"""Translates HTTP and MCP to the bus."""

@@ -1,0 +1,60 @@
+"""What a route is given: the caller's identity, and the way onto the bus."""
+
+from typing import Any
+
+from aiohttp import web
+
+from reach.client.courier import Courier, OnProgress
+from reach.contracts import subjects, wire
+from reach.contracts.builtins import BUILTINS
+from reach.contracts.jobs import Envelope
+from reach.contracts.messages import Call
+from reach.contracts.names import auto_call_id
+from reach.door.auth import Authenticator
+from reach.runtime.worker import Worker
+
+CALL_HEADERS = {
+    "Reach-User": "user_id",
+    "Reach-Tenant": "tenant_id",
+    "Reach-Session": "session_id",
+    "Idempotency-Key": "call_id",
+}
+
+
+class Door:
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.auth = Authenticator(worker)
+        self.courier = Courier(worker.bus.nats)
+
+    async def envelope(self, request: web.BaseRequest, via: str = "http") -> Envelope:
+        """Signs the agent in, and adds the call fields that its headers give."""
+        envelope = await self.auth.agent(request, via)
+        headers = request.headers
+        envelope.fields = {
+            field: _text(headers[name]) for name, field in CALL_HEADERS.items() if headers.get(name)
+        }
+        if "traceparent" in headers:
+            envelope.traceparent = _text(headers["traceparent"])
+        return envelope
+
+    async def send(
+        self, envelope: Envelope, tool: str, call: bytes, on_progress: OnProgress | None = None
+    ) -> bytes:
+        """Passes a call on to the guard as it came, and returns its Result."""
+        envelope.spare_call_id = auto_call_id()
+        known = BUILTINS.get(tool) or self.worker.registry.catalog.tools.get(tool)
+        return await self.courier.send(
+            subjects.VOUCHED_CALLS,
+            envelope.wrap(call),
+            harmless=known is not None and known.effect == "read",
+            on_progress=on_progress,
+        )
+
+    async def builtin(self, request: web.BaseRequest, tool: str, args: dict[str, Any]) -> bytes:
+        return await self.send(await self.envelope(request), tool, wire.encode(Call(tool, args)))
+
+
+def _text(header: str) -> str:
+    """Distinct bytes stay distinct, and can be written as JSON."""
+    return header.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -1,0 +1,39 @@
+"""Making calls, and following them."""
+
+from contextlib import suppress
+
+import msgspec
+from aiohttp import web
+
+from reach.contracts import wire
+from reach.contracts.messages import Call, Result
+from reach.door.answers import read_body, result_response
+from reach.door.gateway import Door
+from reach.door.routing import Routes
+
+routes = Routes()
+
+
+class _Named(msgspec.Struct):
+    tool: str = ""
+
+
+@routes.add("POST", "/v1/exec", body=Call, answer=Result)
+async def exec_call(door: Door, request: web.Request) -> web.Response:
+    """Makes a tool call. The body of the answer is always a Result."""
+    envelope = await door.envelope(request)
+    body, tool = await read_body(request), ""
+    with suppress(ValueError, RecursionError):  # the guard explains a faulty body
+        tool = wire.decode(body, _Named).tool
+    return result_response(await door.send(envelope, tool, body))
+
+
+@routes.add("GET", "/v1/calls/{id}", query=("wait_ms",), answer=Result)
+async def get_call(door: Door, request: web.Request) -> web.Response:
+    """The Result of an earlier call in the same scope."""
+    wait_ms = request.query.get("wait_ms", "0")
+    args = {
+        "call_id": request.match_info["id"],
+        "wait_ms": int(wait_ms) if wait_ms.isdecimal() else wait_ms,
+    }
+    return result_response(await door.builtin(request, "get_call", args))

@@ -1,0 +1,52 @@
+"""Binds the door to its socket."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import msgspec
+import pydantic
+from aiohttp import web
+
+from reach.contracts.codes import Code, ReachError, internal_error
+from reach.contracts.limits import MAX_CALL_BYTES
+from reach.door.answers import error_response
+from reach.door.gateway import Door
+from reach.door.routing import Handler, all_routes
+from reach.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+def _bound(door: Door, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(door, request)
+        except ReachError as error:
+            return error_response(error)
+        except (msgspec.DecodeError, pydantic.ValidationError) as error:
+            return error_response(ReachError(Code.BAD_REQUEST, f"Bad request: {error}"))
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            log.exception("failed on %s %s", request.method, request.path)
+            return error_response(internal_error())
+
+    return handle
+
+
+async def start(worker: Worker) -> None:
+    door = Door(worker)
+    await door.courier.start()
+    app = web.Application(client_max_size=MAX_CALL_BYTES)
+    for route in all_routes():
+        app.router.add_route(route.method, route.path, _bound(door, route.handler))
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=worker.settings.grace_seconds,
+    )
+    await runner.setup()
+    assert worker.settings.http_socket is not None
+    await web.SockSite(runner, worker.settings.http_socket, backlog=2048).start()
+    worker.on_drain(runner.cleanup)

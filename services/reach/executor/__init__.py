@@ -1,0 +1,1 @@
+"""Runs calls. The only service that touches a tool or its secrets."""

@@ -1,0 +1,65 @@
+"""What every connector is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Protocol
+
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.jobs import Job
+from reach.contracts.messages import Progress
+from reach.contracts.shaping import Payload
+from reach.contracts.tools import Tool
+
+
+class Delivery(Enum):
+    """How far a failed request got. This alone decides whether a write may be sent again."""
+
+    NEVER_LEFT = auto()
+    REFUSED_UNRUN = auto()  # 401, 429, an expired session
+    ANSWERED = auto()  # the tool itself said no, or failed
+    UNKNOWN = auto()  # sent, and no answer came
+
+
+class ToolFailure(ReachError):
+    """`transient` says that the same request may well succeed a moment later."""
+
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        delivery: Delivery,
+        *,
+        transient: bool = False,
+        status: int | None = None,
+        retry_after_ms: int | None = None,
+    ) -> None:
+        super().__init__(code, message, retry_after_ms=retry_after_ms)
+        self.delivery = delivery
+        self.transient = transient
+        self.status = status
+        self.retry_after_ms = retry_after_ms
+
+    @property
+    def may_have_run(self) -> bool:
+        return self.delivery in (Delivery.ANSWERED, Delivery.UNKNOWN)
+
+
+@dataclass(slots=True)
+class Request:
+    """One try at a tool. `args` include the injected ones."""
+
+    tool: Tool
+    args: dict[str, Any]
+    job: Job
+    report: Callable[[Progress], None]
+
+
+class Connector(Protocol):
+    async def call(self, request: Request) -> Payload:
+        """Sends the request once, and raises `ToolFailure`. Cancelled at the deadline."""
+
+    async def check(self) -> None:
+        """Raises `ToolFailure` if the system can't be reached. Runs no tool."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,40 @@
+"""Binds the executor to its pool's queue."""
+
+import asyncio
+from functools import partial
+
+from reach.contracts import subjects
+from reach.executor.connections import Connections
+from reach.executor.deliveries import Deliveries, queue_of
+from reach.executor.execution import Execution
+from reach.executor.running import Runner
+from reach.runtime.bus import insist
+from reach.runtime.pull import pull
+from reach.runtime.worker import Worker
+
+
+async def start(worker: Worker) -> None:
+    pool = worker.settings.pool
+    connections = Connections(worker)
+    execution = Execution(worker, Runner(worker, connections))
+    deliveries = Deliveries(worker, execution)
+
+    async def check(tool: str) -> None:
+        await connections.of(worker.registry.catalog.tools[tool]).check()
+
+    beat = partial(worker.ledger.beat, execution.executor_id, pool)
+    await insist(beat, 30)
+    worker.every(0.4, beat)
+    worker.every(0.1, deliveries.touch)
+    worker.serve(subjects.internal(f"check.{pool}"), str, check)
+    await worker.listen(subjects.CANCELLED, deliveries.cancel, every_copy=True)
+    pulling = worker.background(
+        pull(worker.bus, subjects.WORK_STREAM, queue_of(pool), deliveries.receive, deliveries.room)
+    )
+
+    async def stop_pulling() -> None:
+        pulling.cancel()
+        await asyncio.wait([pulling])
+
+    worker.on_drain(stop_pulling)
+    worker.on_close(connections.close)

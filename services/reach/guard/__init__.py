@@ -1,0 +1,1 @@
+"""Decides whether a call may run, and with which arguments."""

@@ -1,0 +1,71 @@
+"""The built-in tools. The guard answers those about calls, and asks other services for the rest."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+
+from reach.contracts import subjects, wire
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.jobs import Job
+from reach.contracts.limits import MAX_DEADLINE_MS
+from reach.contracts.messages import RawResult, Result
+from reach.guard.closing import close_call
+from reach.runtime.bus import insist
+from reach.runtime.ledger import Entry, entry_key
+from reach.runtime.worker import Worker
+
+# A result is pushed to a waiting `get_call`; looking again only makes up for a lost message.
+_LOOK_AGAIN_SECONDS = 2
+
+
+async def run_builtin(worker: Worker, job: Job) -> Result:
+    if job.tool == "get_call":
+        return await _get_call(worker, job)
+    if job.tool == "cancel_call":
+        return await _cancel_call(worker, job)
+    subject = subjects.builtin(job.tool)
+    data = await insist(lambda: worker.bus.ask(subject, job, msgspec.Raw, timeout=15), 3)
+    return job.result(Code.OK, data)
+
+
+async def _entry(worker: Worker, job: Job, reply: str = "") -> Entry:
+    call_id = job.args["call_id"]
+    entry = await worker.ledger.look(entry_key(job.caller, call_id), reply)
+    if entry is None:
+        raise ReachError(
+            Code.NOT_FOUND,
+            f"There is no call '{call_id[:128]}' for this agent, tenant, user and session.",
+        )
+    return entry
+
+
+async def _get_call(worker: Worker, job: Job) -> Result:
+    loop = asyncio.get_running_loop()
+    until = loop.time() + min(job.args.get("wait_ms", 0), MAX_DEADLINE_MS) / 1000
+    inbox, told = worker.bus.expect()
+    try:
+        while True:
+            left = until - loop.time()
+            entry = await _entry(worker, job, inbox if left > 0 and not told.done() else "")
+            if entry.result is not None:
+                return wire.decode(entry.result, RawResult)
+            if left <= 0 or told.done():
+                assert entry.job is not None
+                return entry.job.pending()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.shield(told), min(left, _LOOK_AGAIN_SECONDS))
+    finally:
+        worker.bus.forget(inbox)
+
+
+async def _cancel_call(worker: Worker, job: Job) -> Result:
+    withdrawn = ReachError(Code.CANCELLED, "The caller withdrew this call.")
+    while True:
+        state, target, _ = await _entry(worker, job)
+        if state in ("sent", "done") or target is None:
+            how_far = "been sent" if state == "sent" else "finished"
+            raise ReachError(Code.CONFLICT, f"It is too late to cancel: the call has {how_far}.")
+        if await close_call(worker, target, state, withdrawn):
+            await worker.bus.notify(subjects.CANCELLED, target.id.encode())
+            return job.result(Code.OK, {"call_id": target.call_id, "cancelled": True})

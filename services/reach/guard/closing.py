@@ -1,0 +1,40 @@
+"""Ends calls that no executor will: the overdue and the withdrawn."""
+
+import asyncio
+
+from reach.contracts import wire
+from reach.contracts.codes import ReachError
+from reach.contracts.jobs import Job, too_late
+from reach.runtime.ledger import Entry, State
+from reach.runtime.worker import Worker
+
+_SWEEP_BATCH = 200
+
+
+async def close_call(worker: Worker, job: Job, state: State, error: ReachError) -> bool:
+    """Ends the call with this error, unless it has left `state` meanwhile."""
+    result = job.failure(error)
+    encoded = wire.encode(result)
+    step = await worker.ledger.settle(
+        job, encoded, free=state != "sent", expected=state, by_guard=True
+    )
+    if step.verdict != "won":
+        return False
+    await worker.outcomes.announce(job, result, encoded, step.waiters)
+    await worker.ledger.recorded(job)
+    return True
+
+
+async def sweep(worker: Worker) -> None:
+    while entries := await worker.ledger.overdue(_SWEEP_BATCH):
+        await asyncio.gather(*(_end(worker, entry) for entry in entries))
+
+
+async def _end(worker: Worker, entry: Entry) -> None:
+    state, job, result = entry
+    assert job is not None
+    if result is not None:
+        await worker.outcomes.repeat(job, result)
+        await worker.ledger.recorded(job)
+    else:
+        await close_call(worker, job, state, too_late(job, started=state != "admitted"))

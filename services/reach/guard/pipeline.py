@@ -1,0 +1,97 @@
+"""The guard's steps for one message, in their order."""
+
+import logging
+
+from reach.contracts import subjects, wire
+from reach.contracts.access import Agent
+from reach.contracts.builtins import BUILTINS
+from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
+from reach.contracts.jobs import Envelope, Job
+from reach.contracts.messages import Call, Result
+from reach.contracts.names import digest
+from reach.guard.admission import Admission
+from reach.guard.arguments import checked_arguments
+from reach.guard.builtins import run_builtin
+from reach.guard.decision import authorize, prepare
+from reach.guard.identity import identify
+from reach.guard.intake import blank_job, read_call
+from reach.runtime.ledger import entry_key
+from reach.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+class Pipeline:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._admission = Admission(worker)
+        self._deciding: set[str] = set()
+
+    async def handle(self, envelope: Envelope, body: bytes, reply: str, *, resend: bool) -> None:
+        if resend and reply in self._deciding:
+            await self._worker.bus.notify(reply)
+            return
+        job = blank_job(envelope, reply)
+        self._deciding.add(reply)
+        try:
+            await self._decide(envelope, body, job, resend)
+        except Unreachable as error:
+            # The first message may have started a write, which must not be reported as failed.
+            if not (resend and job.is_write):
+                await self._answer(job, job.failure(error))
+        except ReachError as error:
+            await self._answer(job, job.failure(error))
+        except Exception:
+            log.exception("failed on a call to %s", job.tool)
+            await self._answer(job, job.failure(internal_error()))
+        finally:
+            self._deciding.discard(reply)
+
+    async def _decide(self, envelope: Envelope, body: bytes, job: Job, resend: bool) -> None:
+        foreign = _take_foreign_reply(envelope, job)
+        call = read_call(envelope, body, job)
+        job.sent_args, job.is_async = call.args, bool(call.is_async)
+        if foreign:
+            raise foreign
+        agent = self._worker.registry.catalog.project.agents.get(envelope.agent)
+        if agent is None:
+            raise ReachError(Code.UNAUTHENTICATED, "This agent is not in the project.")
+        job.caller = identify(agent, envelope, call)
+        job.key = entry_key(job.caller, job.call_id)
+        job.fingerprint = digest(wire.encode_sorted([job.tool, call.args or {}]))
+        if builtin := BUILTINS.get(job.tool):
+            job.args, job.sent_args = checked_arguments(builtin, call.args), None
+            job.max_tokens = call.max_tokens
+            job.revision = self._worker.registry.catalog.revision
+            await self._answer(job, await run_builtin(self._worker, job))
+        else:
+            await self._admit(agent, call, job, resend)
+
+    async def _admit(self, agent: Agent, call: Call, job: Job, resend: bool) -> None:
+        tool = None
+        try:
+            tool = authorize(self._worker.registry.catalog, agent, job)
+            prepare(tool, call, job)
+        except ReachError:
+            # A call under way keeps its outcome, whatever the rules have become since.
+            may_be_known = resend or (tool is not None and call.call_id is not None)
+            if not (may_be_known and await self._admission.join(job, resend=resend)):
+                raise
+        else:
+            await self._admission.admit(job, tool, resend=resend)
+
+    async def _answer(self, job: Job, result: Result) -> None:
+        """Ends a call that the ledger has no entry for."""
+        # The same answer to the same message is one event, however often it is resent.
+        same = (job.caller, job.call_id, job.trace_id, job.reply, job.fingerprint, result.code)
+        job.id = digest(wire.encode(same))
+        await self._worker.outcomes.announce(job, result, wire.encode(result))
+
+
+def _take_foreign_reply(envelope: Envelope, job: Job) -> ReachError | None:
+    """NATS does not check reply subjects, so an agent could aim an answer at anyone."""
+    own = f"{subjects.replies(envelope.agent)}."
+    if envelope.via != "nats" or job.reply.startswith(own):
+        return None
+    job.reply = ""
+    return ReachError(Code.FORBIDDEN, f"The call's reply subject is not below '{own}'.")

@@ -1,0 +1,1 @@
+"""Knows which tools can be reached, and serves the lists."""

@@ -1,0 +1,1 @@
+"""A project folder in, one registry snapshot out."""

@@ -1,0 +1,30 @@
+"""Writes to the audit stream."""
+
+import nats.errors
+
+from reach.contracts import subjects, wire
+from reach.contracts.audit import Event
+from reach.contracts.codes import Unreachable
+from reach.runtime.bus import Bus
+
+
+class Audit:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+
+    async def record(self, event: Event) -> None:
+        """Returns once the stream has it; raises `Unreachable` otherwise."""
+        # The stream remembers each such id for a day, which is affordable for writes alone.
+        once = event.event_id if event.effect not in (None, "read") else None
+        await self._bus.store(subjects.audit(event.kind), wire.encode(event), once)
+
+    async def record_first(self, event: Event, mark: str) -> Event:
+        """Stores the event unless one with this mark was stored within a day. Returns the first."""
+        sequence = await self._bus.store(subjects.audit(event.kind), wire.encode(event), mark)
+        if sequence is None:
+            return event
+        try:
+            first = await self._bus.jetstream.get_msg(subjects.AUDIT_STREAM, sequence)
+        except nats.errors.Error as error:
+            raise Unreachable("its storage") from error
+        return wire.decode(first.data or b"", Event)

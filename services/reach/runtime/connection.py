@@ -1,0 +1,58 @@
+"""A service's connection to NATS."""
+
+import logging
+from typing import Any
+
+from faststream.nats import NatsBroker
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from reach.contracts import subjects
+from reach.contracts.limits import MIB
+
+log = logging.getLogger(__name__)
+
+
+class _Client(Client):
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        # nats-py stops reading for good at a subject that is not UTF-8, and any agent can send one.
+        return Msg(
+            self,
+            subject.decode(errors="replace"),
+            reply.decode(errors="replace"),
+            data,
+            headers,
+            _sid=sid,
+        )
+
+
+async def _log_error(error: Exception) -> None:
+    # The loss of a connection is logged once, not at each try to get it back.
+    log.log(logging.DEBUG if isinstance(error, OSError) else logging.WARNING, "NATS: %s", error)
+
+
+class Broker(NatsBroker):
+    """FastStream's broker without its per-message extras, on a connection that never gives up."""
+
+    def __init__(self, url: str, name: str) -> None:
+        super().__init__(logger=None, apply_types=False, serializer=None)
+        self._options: dict[str, Any] = {
+            "servers": url.split(","),
+            "name": f"reach-{name}",
+            "inbox_prefix": subjects.SERVICE_INBOX,
+            "max_reconnect_attempts": -1,
+            "reconnect_time_wait": 0.2,
+            "ping_interval": 2,
+            "max_outstanding_pings": 3,
+            "pending_size": 32 * MIB,
+            "skip_subject_validation": True,
+            "error_cb": _log_error,
+        }
+
+    async def _connect(self) -> Client:
+        connection = _Client()
+        await connection.connect(**self._options)
+        self.config.connect(connection)
+        return connection

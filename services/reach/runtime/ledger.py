@@ -1,0 +1,126 @@
+"""The ledger of calls in Redis: `held → admitted → running or sent → done`.
+
+Each step is one compare-and-set in `lua/`, and `lua/entry.lua` describes an entry.
+"""
+
+from typing import Literal, NamedTuple, cast
+
+from reach.contracts import wire
+from reach.contracts.clock import now_ms
+from reach.contracts.jobs import Job
+from reach.contracts.limits import DAY_MS, MAX_WAITING_CALLS
+from reach.contracts.messages import Caller
+from reach.contracts.tools import Tool
+from reach.runtime.redis import Redis, Script
+
+State = Literal["held", "admitted", "running", "sent", "done"]
+
+# An executor ends its own calls on time; the sweeper steps in only this long after.
+_SWEEP_AFTER_MS = 2000
+_LEASE_MS = 2500
+# Long enough for an executor to restart without its calls being turned away.
+_POOL_SERVED_MS = 15_000
+_KEEP_READ_MS = 10_000
+
+_ADMIT = Script("entry", "admit")
+_CLAIM = Script("claim")
+_RESTORE = Script("entry", "restore")
+_SETTLE = Script("settle")
+_LOOK = Script("entry", "look")
+_OVERDUE = Script("overdue")
+_RECORDED = Script("recorded")
+_BEAT = Script("beat")
+
+
+class Step(NamedTuple):
+    """What a script decided, and the job, result or count that goes with it."""
+
+    verdict: str
+    value: bytes = b""
+    waiters: tuple[str, ...] = ()
+
+
+class Entry(NamedTuple):
+    state: State
+    job: Job | None
+    result: bytes | None
+
+
+def entry_key(caller: Caller, call_id: str) -> str:
+    return f"call:{caller.scope}:{call_id}"
+
+
+def _step(answer: list[bytes]) -> Step:
+    if len(answer) == 1:
+        return Step(answer[0].decode())
+    return Step(answer[0].decode(), answer[1], tuple([reply.decode() for reply in answer[2:]]))
+
+
+def _entry(state: bytes, job: bytes | None, result: bytes | None) -> Entry:
+    return Entry(cast(State, state.decode()), wire.decode(job, Job) if job else None, result)
+
+
+class Ledger:
+    def __init__(self, redis: Redis) -> None:
+        self._run = redis.run
+
+    async def admit(self, job: Job, encoded: bytes, tool: Tool, *, resend: bool) -> Step:
+        """`new`, `no_executor` or `full`; or, where the id is taken, what `join` gives."""
+        due, most_open = job.deadline + _SWEEP_AFTER_MS, MAX_WAITING_CALLS + tool.concurrency
+        entry = (encoded, job.id, job.tool, job.pool, due, most_open)
+        return _step(
+            await self._run(_ADMIT, job.key, job.fingerprint, job.reply, int(resend), *entry)
+        )
+
+    async def join(self, job: Job, *, resend: bool) -> Step:
+        """`absent`, `conflict`, `done` with the result, or an open state with the first job.
+
+        The result of an open call will also go to this job's reply subject.
+        """
+        return _step(await self._run(_ADMIT, job.key, job.fingerprint, job.reply, int(resend), ""))
+
+    async def claim(self, job: Job, tool: Tool, executor: str) -> Step:
+        """`yours` or `inherited` (from a dead executor), or why this executor must not run it."""
+        state = "sent" if job.is_write else "running"
+        terms = (state, int(tool.idempotent), job.tool, tool.concurrency)
+        return _step(await self._run(_CLAIM, job.key, job.id, executor, *terms))
+
+    async def restore(self, job: Job) -> None:
+        due = max(job.deadline, now_ms()) + _SWEEP_AFTER_MS
+        await self._run(_RESTORE, job.key, job.id, job.fingerprint, wire.encode(job), job.tool, due)
+
+    async def settle(
+        self,
+        job: Job,
+        result: bytes,
+        *,
+        free: bool,
+        unsent: bool = False,
+        expected: State | None = None,
+        by_guard: bool = False,
+    ) -> Step:
+        """`won`; `done` with an earlier result; `moved` out of the expected state; or `stale`.
+
+        `free` leaves the call id unused. `unsent` says that a write was recorded as sent, and is
+        known not to have run.
+        """
+        left = min(max(job.deadline - now_ms(), 0), 60_000)
+        keep_ms = DAY_MS if job.is_kept else left + _KEEP_READ_MS
+        ran = job.is_write and not free and not by_guard and expected is None
+        terms = (int(free), int(unsent), expected or "", int(by_guard), int(ran))
+        return _step(
+            await self._run(_SETTLE, job.key, job.id, job.fingerprint, result, keep_ms, *terms)
+        )
+
+    async def recorded(self, job: Job) -> None:
+        await self._run(_RECORDED, job.key, job.id)
+
+    async def look(self, key: str, reply: str = "") -> Entry | None:
+        state, job, result = await self._run(_LOOK, key, reply)
+        return _entry(state, job, result) if state else None
+
+    async def overdue(self, limit: int) -> list[Entry]:
+        return [_entry(*entry) for entry in await self._run(_OVERDUE, "due", limit)]
+
+    async def beat(self, executor: str, pool: str) -> None:
+        await self._run(_BEAT, f"pool:{pool}", executor, _LEASE_MS, _POOL_SERVED_MS)

@@ -1,0 +1,93 @@
+"""Starts services, and stops them on a signal."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import nats.errors
+from nats.aio.client import Client
+
+from reach.runtime.connection import Broker
+from reach.runtime.settings import Settings
+from reach.runtime.storage import provision
+from reach.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+# A service is a function that gives a worker its routes and tasks.
+Service = Callable[[Worker], Awaitable[None]]
+
+
+class StartError(Exception):
+    """A reason not to start that a restart won't cure."""
+
+
+@asynccontextmanager
+async def running(name: str, service: Service, settings: Settings) -> AsyncIterator[Worker]:
+    broker = Broker(settings.nats_url, name)
+    connection = await broker.connect()
+    worker = Worker(name, settings, broker, connection)
+    try:
+        await _refuse_anonymous(settings.nats_url)
+        await worker.bus.start()
+        await provision(worker.bus.jetstream)
+        worker.background(worker.redis.pump())
+        worker.background(worker.registry.follow())
+        await worker.registry.loaded.wait()
+        await service(worker)
+        await broker.start()
+        await connection.flush()
+        yield worker
+    finally:
+        await worker.shut_down()
+        with suppress(nats.errors.Error, TimeoutError):
+            await asyncio.wait_for(connection.close(), 1)
+
+
+async def _refuse_anonymous(url: str) -> None:
+    """The subject proves who called only if NATS makes everyone sign in."""
+
+    async def ignore(_: Exception) -> None: ...
+
+    scheme, _, rest = url.split(",")[0].partition("://")
+    stranger = Client()
+    try:
+        await stranger.connect(
+            f"{scheme}://{rest.rpartition('@')[2]}", allow_reconnect=False, error_cb=ignore
+        )
+    except (nats.errors.Error, OSError):
+        return
+    finally:
+        await stranger.close()
+    raise StartError(
+        "This NATS server admits anonymous clients, so anyone could call as any agent. "
+        "Give it users and rights first."
+    )
+
+
+async def run_services(
+    services: Mapping[str, Service], settings: Settings, on_ready: Callable[[], object]
+) -> None:
+    """Runs until SIGTERM or SIGINT, or until NATS closes a connection for good."""
+    main = asyncio.current_task()
+    assert main is not None
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: main.cancelling() or main.cancel()
+        )
+    async with AsyncExitStack() as stack:
+        with suppress(asyncio.CancelledError):
+            workers = [
+                await stack.enter_async_context(running(name, service, settings))
+                for name, service in services.items()
+            ]
+            # What start-up made lives on, and scanning it again would pause calls.
+            gc.freeze()
+            gc.set_threshold(20_000, 20, 50)
+            on_ready()
+            while not any(worker.bus.nats.is_closed for worker in workers):
+                await asyncio.sleep(0.5)
+            raise StartError("NATS closed the connection.")

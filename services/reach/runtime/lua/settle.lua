@@ -1,0 +1,41 @@
+-- Ends a call. The first writer wins.
+-- Returns {verdict, result, further reply subjects...}.
+local key = KEYS[1]
+local id, fingerprint, result, keep_ms, free, count_unrun, expected, linger, ran = unpack(ARGV)
+
+local state, known_id, known, tool, stored, waiters =
+  unpack(redis.call('HMGET', key, 'state', 'id', 'fp', 'tool', 'result', 'waiters'))
+if state and known_id ~= id then
+  -- After a loss of data, a resend may have admitted the call anew while its write ran.
+  if ran ~= '1' or known ~= fingerprint or state == 'done' then return {'stale'} end
+elseif state == 'done' then
+  return {'done', stored}
+elseif expected ~= '' and state ~= expected then
+  return {'moved'}
+end
+
+if state and state ~= 'held' then
+  if redis.call('HINCRBY', OPEN, tool, -1) <= 0 then redis.call('HDEL', OPEN, tool) end
+  redis.call('HDEL', PREFIX .. 'slots:' .. tool, key)
+end
+redis.call('HSET', key, 'state', 'done', 'id', id, 'fp', fingerprint, 'result', result)
+if free == '1' then redis.call('HSET', key, 'free', 1) end
+if count_unrun == '1' then redis.call('HINCRBY', key, 'unrun', 1) end
+redis.call('PEXPIRE', key, keep_ms)
+
+-- No queue redelivers to a guard that dies before it audits, so the sweeper must come back.
+if linger == '1' then
+  redis.call('ZADD', DUE, now_ms() + 2000, key)
+else
+  redis.call('ZREM', DUE, key)
+  redis.call('HDEL', key, 'job')
+end
+
+local answer = {'won', ''}
+if waiters then
+  for _, reply in ipairs(redis.call('LRANGE', key .. ':waiters', 0, -1)) do
+    answer[#answer + 1] = reply
+  end
+  redis.call('DEL', key .. ':waiters')
+end
+return answer

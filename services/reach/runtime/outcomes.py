@@ -1,0 +1,63 @@
+"""How any worker ends a call: settle the ledger, then audit, then reply."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from reach.contracts import wire
+from reach.contracts.audit import Trail
+from reach.contracts.codes import Unreachable
+from reach.contracts.jobs import Job
+from reach.contracts.messages import RawResult, Result
+from reach.core.records import final_event
+from reach.runtime.audit import Audit
+from reach.runtime.bus import Bus, insist
+from reach.runtime.ledger import Step
+from reach.runtime.registry import Registry
+
+_AUDIT_PATIENCE_SECONDS = 60
+
+
+class Outcomes:
+    def __init__(self, bus: Bus, audit: Audit, registry: Registry) -> None:
+        self._bus = bus
+        self._audit = audit
+        self._registry = registry
+
+    async def announce(
+        self,
+        job: Job,
+        result: Result,
+        encoded: bytes,
+        waiters: Sequence[str] = (),
+        trail: Trail | None = None,
+    ) -> None:
+        """Audits a final result and sends it to all who wait for it."""
+        tool = self._registry.catalog.tools.get(job.tool)
+        record = partial(self._audit.record, final_event(job, tool, result, trail or Trail()))
+        try:
+            await record()
+        except Unreachable:
+            # What happened is known, so the caller need not wait for the stream to come back.
+            await self._reply(job, encoded, waiters)
+            await insist(record, _AUDIT_PATIENCE_SECONDS)
+        else:
+            await self._reply(job, encoded, waiters)
+
+    async def announce_settled(
+        self, job: Job, step: Step, result: Result, encoded: bytes, trail: Trail | None = None
+    ) -> None:
+        """Announces whichever outcome the ledger holds after `settle`."""
+        if step.verdict == "won":
+            await self.announce(job, result, encoded, step.waiters, trail)
+        elif step.verdict == "done":
+            await self.repeat(job, step.value)
+
+    async def repeat(self, job: Job, encoded: bytes) -> None:
+        """For when the worker that settled a call may have died before it announced it."""
+        await self.announce(job, wire.decode(encoded, RawResult), encoded)
+
+    async def _reply(self, job: Job, encoded: bytes, waiters: Sequence[str]) -> None:
+        if job.reply:
+            await self._bus.notify(job.reply, encoded)
+        for waiter in waiters:
+            await self._bus.notify(waiter, encoded)

@@ -1,0 +1,32 @@
+"""Where a worker finds its servers and its files."""
+
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_DATA = ".reach"
+
+
+@dataclass(frozen=True)
+class Settings:
+    nats_url: str
+    redis_url: str
+    folder: Path
+    data: Path
+    database_url: str | None = None
+    pool: str = "default"
+    # The door's listening socket. The supervisor holds it, so a restart refuses no connection.
+    http_socket: socket.socket | None = None
+    grace_seconds: float = 10.0
+
+    @classmethod
+    def from_environment(cls, folder: Path, data: Path | None = None) -> "Settings":
+        """A server that the environment does not name is left empty."""
+        return cls(
+            nats_url=os.environ.get("REACH_NATS_URL", ""),
+            redis_url=os.environ.get("REACH_REDIS_URL", ""),
+            database_url=os.environ.get("REACH_DATABASE_URL"),
+            folder=folder.resolve(),
+            data=(data or folder / DEFAULT_DATA).resolve(),
+        )
