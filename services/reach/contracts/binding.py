@@ -4,7 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from reach.contracts.custom_binding import CustomConnector
+from reach.contracts.mcp_binding import McpBinding, McpConnector
 from reach.contracts.model import Model
+from reach.contracts.names import POOL_PATTERN
+from reach.contracts.sql_binding import SqlBinding, SqlConnector
 
 # Text in a connector may hold `${NAME}`, which only its executor expands.
 
@@ -36,13 +40,17 @@ class HttpConnector(Model):
     headers: dict[str, str] = {}
 
 
-ConnectorConfig = HttpConnector
+ConnectorConfig = Annotated[
+    HttpConnector | McpConnector | SqlConnector | CustomConnector, Field(discriminator="type")
+]
 
 
-class Binding(Model):
+class Binding(McpBinding, SqlBinding):
     """The part of a tool that says what runs."""
 
     connector: str | None = None
     request: str | None = Field(None, pattern=r"^[A-Za-z]+ +\S+$")
     handler: str | None = None
-    pool: str = Field("default", pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    # Its deadline is a day, unless it states a shorter one.
+    long_running: bool = False
+    pool: str = Field("default", pattern=POOL_PATTERN)

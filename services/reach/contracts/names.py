@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 ID_PATTERN = r"[A-Za-z0-9_-]{1,128}"
+POOL_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 is_name = re.compile(NAME_PATTERN).fullmatch
 is_id = re.compile(ID_PATTERN).fullmatch
 

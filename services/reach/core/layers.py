@@ -5,13 +5,24 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from reach.contracts import wire
+from reach.contracts.limits import MAX_DEADLINE_MS
 from reach.contracts.names import digest
 from reach.contracts.snapshot import Layer
 from reach.contracts.tools import Tool
 
 # A more specific entry adds to these, so that it can't drop a protection by accident.
 _MERGED = frozenset({"mask", "inject"})
-_CONTRACT = ("input_schema", "returns", "effect", "inject", "connector", "request", "handler")
+_CONTRACT = (
+    "input_schema",
+    "returns",
+    "effect",
+    "inject",
+    "connector",
+    "request",
+    "handler",
+    "sql",
+    "remote_name",
+)
 _EFFECT_OF_METHOD = {"GET": "read", "HEAD": "read", "DELETE": "destructive"}
 
 
@@ -35,6 +46,8 @@ def build_tool(name: str, implied: dict[str, Any], layers: Iterable[Layer]) -> T
     if "effect" not in fields:
         method = fields.get("request", "").partition(" ")[0].upper()
         fields["effect"] = _EFFECT_OF_METHOD.get(method, "write")
+    if fields.get("long_running"):
+        fields.setdefault("timeout_ms", MAX_DEADLINE_MS)
     if not fields.get("version"):
         fields["version"] = digest(wire.encode_sorted([fields.get(f) for f in _CONTRACT]))[:8]
     return Tool.model_validate(fields | {"name": name, "origins": origins})

@@ -39,6 +39,7 @@ class Connections:
         except MissingVariable as error:
             message = f"The connector '{name}' can't be used: {error}."
             raise ToolFailure(Code.UNAVAILABLE, message, Delivery.NEVER_LEFT) from None
+        assert config.type == "http"
         return Http(config.model_validate(filled))
 
     def _retire_changed(self, catalog: Catalog) -> None:
