@@ -9,8 +9,9 @@ import aiohttp
 from yarl import URL
 
 from reach.contracts import wire
-from reach.contracts.binding import BasicAuth, BearerAuth, HttpConnector, KeyAuth
 from reach.contracts.codes import Code
+from reach.contracts.credentials import BasicAuth, BearerAuth, KeyAuth
+from reach.contracts.http import HttpConnector
 from reach.contracts.shaping import JSON, TEXT, Payload
 from reach.executor.connectors.base import Delivery, Request, ToolFailure
 
