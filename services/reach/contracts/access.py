@@ -1,11 +1,66 @@
 """Who exists, and the rules that decide who may call a tool."""
 
-from typing import Literal
+import re
+from functools import cache
+from typing import Annotated, Literal, NamedTuple, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from reach.contracts.model import Model, Words
+from pydantic import AfterValidator, Field, model_validator
+
+from reach.contracts.model import Model, Seconds, Words, unit_ms
 
 IdentityField = Literal["agent", "user_id", "tenant_id", "session_id"]
-Right = Literal["approve", "audit", "admin"]
+# `confirm` is for an application's back end, which passes on its users' decisions.
+Right = Literal["approve", "audit", "admin", "confirm"]
+Approver = Literal["operator", "user"]
+
+# Marks a target of `inject` as an HTTP header.
+HEADER_TARGET = "header:"
+
+
+class Pace(NamedTuple):
+    calls: int
+    window_ms: int
+
+
+@cache
+def parse_rate(text: str) -> Pace:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:/|per\b)\s*([1-9]\d{0,3})?\s*([A-Za-z]+)\s*", text)
+    if not match or not (unit := unit_ms(match[3])) or not int(match[1]):
+        raise ValueError(f"'{text}' is not a rate such as 5/s, 5/min, 100/hour or 1000/day")
+    return Pace(int(match[1]), int(match[2] or 1) * unit)
+
+
+def _rate(text: str) -> str:
+    parse_rate(text)
+    return text
+
+
+def _time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"'{name}' is not a time zone such as UTC or Asia/Shanghai") from None
+    return name
+
+
+def _target(text: str) -> str:
+    is_header = text.startswith(HEADER_TARGET)
+    if not re.fullmatch(r"header:[A-Za-z0-9_-]+" if is_header else r"[^.]+(\.[^.]+)*", text):
+        raise ValueError(f"'{text}' is not an argument, a path such as a.b, or header:X-Name")
+    return text
+
+
+Rate = Annotated[str, AfterValidator(_rate)]
+
+
+class Budget(Model):
+    """What one session may spend. Money is in the unit of the tools' `cost.per_call`."""
+
+    calls: int | None = Field(None, ge=0)
+    tokens: int | None = Field(None, ge=0)
+    money: float | None = Field(None, ge=0, le=1e9)
+    window: Seconds | None = None
 
 
 class Agent(Model):
@@ -17,12 +72,70 @@ class Agent(Model):
     actions: Words = []
     tenant: str | None = None
     acts_for: Literal["any"] | None = None
+    # Its MCP client puts questions to the person at the keyboard, whose answer then counts.
+    speaks_for_user: bool = False
+    budget: Budget | None = None
+    # Over all its tools.
+    rate_limit: Rate | None = None
+    # How often a named session may make one and the same call in a minute. 0 sets no limit.
+    max_repeats: int = Field(15, ge=0)
 
 
 class Operator(Model):
     key: str | None = None
     can: list[Right] = []
     tenant: str | None = None
+
+
+class Claims(Model):
+    """Which claim of a JWT holds each part of an identity: a name, or a dotted path."""
+
+    agent: str = "azp"
+    user: str = "sub"
+    tenant: str = "tenant_id"
+
+
+class Issuer(Model):
+    """An identity provider whose JWTs the door accepts."""
+
+    issuer: str = Field(min_length=1)
+    audience: Words = Field(min_length=1)
+    # By default, what the issuer's OpenID configuration names.
+    jwks_url: str | None = Field(None, pattern=r"^https?://")
+    claims: Claims = Claims()
+    # Every token is this agent's, or this tenant's, whatever its claims say.
+    agent: str | None = None
+    tenant: str | None = None
+    # The agents that a token's claim may name.
+    agents: Words = ["*"]
+
+    @model_validator(mode="after")
+    def _has_keys(self) -> Self:
+        if not self.jwks_url and not self.issuer.startswith(("http://", "https://")):
+            raise ValueError("an issuer that is not a URL needs a jwks_url")
+        return self
+
+
+class Webhook(Model):
+    """`url` and `secret` may hold `${NAME}`, which the sender expands."""
+
+    url: str = Field(pattern=r"^(https?://|\$\{)")
+    secret: str = Field(min_length=1)
+    events: Words = ["*"]
+
+
+class AccessSettings(Model):
+    """The part of a project that the guard and the door read."""
+
+    timezone: Annotated[str, AfterValidator(_time_zone)] | None = None
+    require_tenant: bool = False
+    # Over all agents and tools.
+    tenant_rate_limit: Rate | None = None
+    user_rate_limit: Rate | None = None
+    agents: dict[str, Agent] = {}
+    operators: dict[str, Operator] = {}
+    issuers: dict[str, Issuer] = {}
+    webhooks: dict[str, Webhook] = {}
 
 
 class AccessRules(Model):
@@ -33,5 +146,18 @@ class AccessRules(Model):
     roles: Words = []
     domains: Words = []
     actions: Words = []
-    inject: dict[str, IdentityField] = {}
-    approval: bool | None = None
+    inject: dict[Annotated[str, AfterValidator(_target)], IdentityField] = {}
+    # Its data belongs to no tenant, so `require_tenant` lets it do without one injected.
+    shared: bool = False
+    # For an argument, other words for each of its enum's values.
+    aliases: dict[str, dict[str, Words]] = {}
+    when: bool | str | None = None
+    # For each agent, each tenant and each user.
+    rate_limit: Rate | None = None
+    tenant_rate_limit: Rate | None = None
+    user_rate_limit: Rate | None = None
+    approval: bool | str | None = None
+    approver: Approver = "operator"
+    approval_timeout: Seconds = Field(86_400, le=30 * 86_400)
+    # The question for the approver. `{name}` stands for an argument.
+    approval_prompt: str | None = None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reach.contracts.access import Agent, Operator
+from reach.contracts.access import AccessSettings
 from reach.contracts.binding import ConnectorConfig
 from reach.contracts.model import Model
 from reach.contracts.tools import Tool
@@ -10,11 +10,9 @@ from reach.contracts.tools import Tool
 FORMAT = 1
 
 
-class ProjectSettings(Model):
+class ProjectSettings(AccessSettings):
     """Everything that a project file may state, other than its tools."""
 
-    agents: dict[str, Agent] = {}
-    operators: dict[str, Operator] = {}
     connectors: dict[str, ConnectorConfig] = {}
 
 

@@ -1,0 +1,74 @@
+"""Calls that wait for a person, and that person's decision."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Struct
+
+from reach.contracts import subjects
+from reach.contracts.access import Approver
+from reach.contracts.codes import Code
+
+DECIDE = subjects.internal("approvals.decide")
+
+
+class Approval(Struct):
+    """A waiting call, as its approver sees it."""
+
+    approval_id: str
+    call_id: str
+    trace_id: str
+    agent: str
+    tenant_id: str | None
+    user_id: str | None
+    session_id: str | None
+    tool: str
+    version: str | None
+    effect: str
+    args: dict[str, Any]
+    reason: str | None
+    approver: Approver
+    # One line of plain text, fit to show in a chat.
+    prompt: str
+    requested_at: datetime
+    expires_at: datetime
+
+
+class ApprovalPage(Struct):
+    """`next` is the `offset` of the following page."""
+
+    approvals: list[Approval]
+    total: int
+    next: int | None
+
+
+class Choice(Struct, forbid_unknown_fields=True):
+    approve: bool
+    note: Annotated[str, msgspec.Meta(max_length=2000)] | None = None
+
+
+class Decider(Struct, frozen=True, omit_defaults=True):
+    """Someone whom the door has signed in. An operator with no tenant decides for all tenants."""
+
+    role: Approver
+    # The operator, or the back end that passes on a user's choice.
+    operator: str | None = None
+    tenant_id: str | None = None
+    user_id: str | None = None
+
+
+class Decision(Struct):
+    approval_id: str
+    decider: Decider
+    choice: Choice
+
+
+class Decided(Struct):
+    """`code` is `pending` if the call now runs, and otherwise what it ended with."""
+
+    approval_id: str
+    call_id: str
+    approved: bool
+    code: Code
+    error_msg: str | None = None
