@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase, translate
 from reach.contracts.access import Agent
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.model import derived
-from reach.contracts.names import nearest
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 
@@ -47,8 +46,10 @@ def granted_tool(catalog: Catalog, agent: Agent, name: str) -> Tool:
     tool = catalog.tools.get(name)
     if tool is not None and is_granted(agent, name):
         return tool
-    near = nearest(name, (tool.name for tool in callable_tools(catalog, agent)))
-    advice = f"Did you mean {' or '.join(near)}?" if near else "Call list_tools to see yours."
+    from reach.core.search import similar_tools  # loaded by the first unknown name
+
+    near = similar_tools(catalog, agent, name)
+    advice = f"Did you mean {' or '.join(near)}?" if near else "Search yours with find_tools."
     raise ReachError(
         Code.UNKNOWN_TOOL, f"You have no tool named '{name[:128]}'. {advice}", suggestions=near
     )

@@ -18,7 +18,8 @@ a about also am an and any are as at be been being but by can could d did do doe
 have he her here him his how i if in into is it its just like ll m may me might my need of on or our
 please re s she should so some t tell than that the their them then there these they this those to
 us ve want was we were what when where which who will with would you your hi hello thanks really
-的 了 吗 呢 吧 啊 我 你 请 帮 是 在 和 与 把 给 一 个 下 这 那 帮我 请帮 一下 一个 我的 我想 我要 什么
+的 了 吗 呢 吧 啊 我 你 请 帮 是 在 和 与 把 给 一 个 下 这 那
+帮我 请帮 一下 一个 我的 我想 我要 什么
 """
 _STOP_WORDS = frozenset(_STOP_TEXT.split())
 
