@@ -33,6 +33,10 @@ def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
 
+def matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern) if is_pattern(pattern) else name == pattern
+
+
 def _specificity(layer: Layer) -> tuple[bool, int]:
     return not is_pattern(layer.pattern), len(layer.pattern.replace("*", ""))
 
@@ -41,7 +45,7 @@ def build_tool(name: str, implied: dict[str, Any], layers: Iterable[Layer]) -> T
     """`implied` is what an import or a function gives; any entry overrides it."""
     fields = dict(implied)
     origins = dict(fields.pop("origins", {}))
-    matching = (layer for layer in layers if fnmatchcase(name, layer.pattern))
+    matching = (layer for layer in layers if matches(name, layer.pattern))
     for layer in sorted(matching, key=_specificity):
         for field, value in layer.fields.items():
             fields[field] = fields.get(field, {}) | value if field in _MERGED else value

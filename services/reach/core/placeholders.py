@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+# `$${` stands for a plain `${`, and matches without a name.
+PLACEHOLDER = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 class MissingVariable(LookupError):
@@ -17,6 +18,8 @@ def expand(value: Any, variables: Mapping[str, str]) -> Any:
     """A copy with every placeholder in every text filled in."""
 
     def lookup(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return "${"
         if match[1] not in variables:
             raise MissingVariable(match[1])
         return variables[match[1]]

@@ -1,37 +1,68 @@
-"""Reads a YAML file into plain values, and remembers the line of each."""
+"""YAML and JSON files as plain values."""
 
+import codecs
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
+import msgspec
 
+from reach.contracts import wire
+from reach.contracts.limits import MAX_OPENAPI_BYTES, MIB
 from reach.project.problems import Problem, ProjectError
+from reach.project.yaml_reader import Lines, YamlReader
+
+# The keys and indexes that lead to a value.
+Trail = Sequence[str | int]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Document:
-    name: str
-    value: Any
-    root: yaml.Node | None
+    """A project file, which knows the line of each of its values."""
 
-    def place(self, path: Sequence[str | int]) -> str:
-        """`file:line` of the deepest part of `path` that the file has."""
-        node, line = self.root, 0
-        for step in path:
-            if isinstance(node, yaml.MappingNode):
-                for key, child in node.value:
-                    if key.value == step:
-                        node, line = child, key.start_mark.line
-        return f"{self.name}:{line + 1}"
+    name: str
+    value: dict[str, Any]
+    lines: Lines = field(default_factory=dict)
+
+    def place(self, trail: Trail) -> str:
+        """`file:line` of the deepest part of `trail` that the file has."""
+        value: Any = self.value
+        line = 1
+        for step in trail:
+            if step in (lines := self.lines.get(id(value), {})):
+                value, line = value.get(step) if type(value) is dict else value[step], lines[step]
+        return f"{self.name}:{line}"
+
+    def problem(self, trail: Trail, cause: str) -> Problem:
+        return Problem(self.place(trail), cause)
 
 
 def read_document(path: Path, name: str) -> Document:
-    loader = yaml.CSafeLoader(path.read_bytes())
+    reader = YamlReader(read_bytes(path, name), name, strict=True)
+    value = reader.read()
+    if not isinstance(value, dict | None):
+        raise ProjectError(Problem(f"{name}:1", "Expected keys with values, such as `tools:`."))
+    return Document(name, value or {}, reader.lines)
+
+
+def read_bytes(path: Path, name: str) -> bytes:
     try:
-        root = loader.get_single_node()
-        return Document(name, loader.construct_document(root) if root else {}, root)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ProjectError(Problem(f"{name}:{line}", str(error.problem))) from error
+        _check_size(path.stat().st_size, name)
+        return path.read_bytes()
+    except OSError as error:
+        raise ProjectError(Problem(name, f"Can't be read: {error.strerror}.")) from None
+
+
+def parse_data(data: bytes, name: str) -> Any:
+    """A document that others wrote, such as an OpenAPI one, in JSON or YAML."""
+    _check_size(len(data), name)
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return wire.parse(data.removeprefix(codecs.BOM_UTF8))
+    return YamlReader(data, name, strict=False).read()
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_OPENAPI_BYTES:
+        raise ProjectError(Problem(name, f"Larger than the {MAX_OPENAPI_BYTES // MIB} MiB limit."))

@@ -1,5 +1,6 @@
 """The files that make up a project folder."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -7,15 +8,29 @@ from pathlib import Path
 from reach.contracts.names import digest
 
 PROJECT_FILE = "reach.yaml"
+ENV_FILE = ".env"
+YAML_SUFFIXES = (".yaml", ".yml")
 
 
-def tool_files(folder: Path, suffix: str) -> list[Path]:
-    return sorted((folder / "tools").rglob(f"[!.]*{suffix}"))
+def data_folder(folder: Path) -> Path:
+    return Path(os.environ.get("REACH_DATA") or folder / ".reach")
+
+
+def tool_files(folder: Path, *suffixes: str) -> list[Path]:
+    """Hidden files and folders are left out: editors keep their drafts there."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder / "tools"):
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
+        found += (
+            Path(parent, name)
+            for name in names
+            if name.lower().endswith(suffixes) and not name.startswith(".")
+        )
+    return sorted(found)
 
 
 def watched_files(folder: Path) -> list[Path]:
-    fixed = [folder / PROJECT_FILE, folder / ".env"]
-    return fixed + tool_files(folder, ".yaml") + tool_files(folder, ".py")
+    return [folder / PROJECT_FILE, folder / ENV_FILE, *tool_files(folder, *YAML_SUFFIXES, ".py")]
 
 
 def stamp(paths: Iterable[Path]) -> str:
@@ -26,3 +41,11 @@ def stamp(paths: Iterable[Path]) -> str:
             status = path.stat()
             marks.append((str(path), status.st_mtime_ns, status.st_size))
     return digest(repr(marks).encode())
+
+
+def write_private(path: Path, text: str) -> None:
+    """Only the owner can read it, and sees the old file or the new, never a part."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}.new")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text.encode())
+    draft.replace(path)

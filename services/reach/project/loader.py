@@ -1,86 +1,95 @@
 """Loads a project folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
-from reach.contracts.model import Model
-from reach.contracts.snapshot import Layer, ProjectSettings, Snapshot
-from reach.contracts.tools import ToolEntry
+from reach.contracts.snapshot import Snapshot
 from reach.core.keys import hash_key
-from reach.core.layers import build_tool, is_pattern
-from reach.core.placeholders import MissingVariable, expand
+from reach.project.assembly import assemble
 from reach.project.documents import Document, read_document
-from reach.project.environment import read_environment
+from reach.project.draft import Draft
+from reach.project.entries import read_entries
+from reach.project.environment import check_env_file, keep_literals, read_environment
 from reach.project.files import PROJECT_FILE, stamp, tool_files, watched_files
+from reach.project.identities import read_keys
 from reach.project.problems import Problem, ProjectError
 from reach.project.python_tools import find_python_tools
+from reach.project.secrets import lift_secrets
+from reach.project.settings import read_settings
 
-M = TypeVar("M", bound=Model)
+
+def _import_functions(draft: Draft) -> None:
+    for entry in find_python_tools(draft.folder):
+        draft.imply(entry.pop("name"), entry, "tools")
+
+
+# Each sees the settings and entries, calls `draft.imply` for every tool that it finds, adds to
+# `draft.files` and `draft.warnings`, and may raise `ProjectError`.
+IMPORTERS: list[Callable[[Draft], None]] = [
+    _import_functions,
+]
 
 
 @dataclass(frozen=True)
 class Project:
+    folder: Path
     snapshot: Snapshot
     # The key of each agent and operator, by name. They stay in this process's memory.
     keys: dict[str, str]
+    # The secrets that were written out in the YAML, by the `${NAME}` that took their place.
+    literals: dict[str, str]
     # Every file whose change calls for a reload.
     files: list[Path]
+    warnings: list[Problem]
+    # Keys and secrets that have no value here, by variable. The rest of the project works.
+    unset: dict[str, Problem]
+
+    def to_publish(self) -> Snapshot:
+        """The snapshot, once the secrets that it refers to are where workers will look."""
+        secrets_stamp = keep_literals(self.folder, self.literals)
+        return self.snapshot.model_copy(update={"secrets_stamp": secrets_stamp})
 
 
-def _checked(model: type[M], value: Any, document: Document, path: Sequence[str] = ()) -> M:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        problems = (
-            Problem(document.place([*path, *fault["loc"]]), f"{fault['loc']}: {fault['msg']}")
-            for fault in error.errors()
-        )
-        raise ProjectError(*problems) from None
-
-
-def _layers(document: Document) -> list[Layer]:
-    layers = []
-    for pattern, stated in (document.value.pop("tools", None) or {}).items():
-        entry = _checked(ToolEntry, stated, document, ["tools", pattern])
-        origins = {field: document.place(["tools", pattern, field]) for field in stated}
-        fields = entry.model_dump(exclude_unset=True)
-        layers.append(Layer(pattern=pattern, fields=fields, origins=origins))
-    return layers
+def read_main(folder: Path) -> Document:
+    if not (folder / PROJECT_FILE).is_file():
+        cause = f"Not found in {folder.resolve()}. `reach init` writes one."
+        raise ProjectError(Problem(PROJECT_FILE, cause))
+    return read_document(folder / PROJECT_FILE, PROJECT_FILE)
 
 
 def load_project(folder: Path) -> Project:
     """Raises `ProjectError` with the file, line and cause of each fault."""
-    if not (folder / PROJECT_FILE).is_file():
-        raise ProjectError(Problem(PROJECT_FILE, f"not found in {folder}; `reach init` writes one"))
-    main, *others = (
-        read_document(path, str(path.relative_to(folder)))
-        for path in (folder / PROJECT_FILE, *tool_files(folder, ".yaml"))
-    )
-    layers = [layer for document in (main, *others) for layer in _layers(document)]
-    settings = _checked(ProjectSettings, main.value, main).model_dump(exclude_unset=True)
+    draft = Draft(folder, read_environment(folder), read_main(folder))
+    with draft.collecting():
+        check_env_file(folder)
+    before = draft.settings
+    with draft.collecting():
+        read_settings(draft)
+    keys = read_keys(draft)
+    has_settings = draft.settings is not before
+    read_entries(draft)
+    if not has_settings:
+        # Without the connectors, every tool would seem to be at fault too.
+        raise ProjectError(*draft.problems, files=draft.files)
+    for importer in IMPORTERS:
+        with draft.collecting():
+            importer(draft)
+    with draft.collecting():
+        snapshot, literals = _snapshot(draft, keys)
+    if draft.problems:
+        raise ProjectError(*draft.problems, files=draft.files)
+    files = [*watched_files(folder), *draft.files]
+    return Project(folder, snapshot, keys, literals, files, draft.warnings, draft.unset)
 
-    keys, environment = {}, read_environment(folder)
+
+def _snapshot(draft: Draft, keys: dict[str, str]) -> tuple[Snapshot, dict[str, str]]:
+    tools, layers = assemble(draft)
+    settings = draft.settings.model_dump(exclude_unset=True)
     for section in ("agents", "operators"):
         for name, who in settings.get(section, {}).items():
-            if who.get("key"):
-                try:
-                    keys[name] = expand(who["key"], environment)
-                except MissingVariable as error:
-                    place = main.place([section, name, "key"])
-                    raise ProjectError(Problem(place, str(error))) from None
-                who["key"] = hash_key(keys[name])
-
-    implied = {entry.pop("name"): entry for entry in find_python_tools(folder)}
-    names = {*implied, *(layer.pattern for layer in layers if not is_pattern(layer.pattern))}
-    snapshot = Snapshot(
-        **settings,
-        tools={name: build_tool(name, implied.get(name, {}), layers) for name in sorted(names)},
-        layers=[layer for layer in layers if is_pattern(layer.pattern)],
-        code_stamp=stamp(tool_files(folder, ".py")),
-        secrets_stamp=stamp([folder / ".env"]),
-    )
-    return Project(snapshot, keys, watched_files(folder))
+            who["key"] = hash_key(keys[name]) if name in keys else None
+    settings, literals = lift_secrets(settings)
+    code = {*tool_files(draft.folder, ".py"), *(f for f in draft.files if f.suffix == ".py")}
+    snapshot = Snapshot(**settings, tools=tools, layers=layers, code_stamp=stamp(sorted(code)))
+    return snapshot, literals

@@ -10,16 +10,9 @@ from typing import IO
 
 from reach.cli.terminal import CommandError
 from reach.client.address import CREDENTIALS_FILE
+from reach.project.files import write_private
 
 LOCK_FILE = "lock"
-
-
-def write_private(path: Path, text: str) -> None:
-    """Readers see the old file or the new, never a part."""
-    draft = path.with_name(f"{path.name}.new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-    draft.replace(path)
 
 
 def lock_data(data: Path) -> IO[str]:

@@ -5,9 +5,9 @@ import socket
 from pathlib import Path
 
 from reach.cli.stack.binaries import find_server
-from reach.cli.stack.files import write_private
 from reach.cli.stack.nats_users import SERVICE_USER, nats_users
 from reach.contracts.limits import NATS_MAX_PAYLOAD
+from reach.project.files import write_private
 from reach.project.loader import Project
 
 LOOPBACK = "127.0.0.1"

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import os
 import signal
 import socket
 import time
@@ -15,14 +16,14 @@ import nats.errors
 from reach.cli.publishing import publish
 from reach.cli.services import serve
 from reach.cli.stack.children import Child, Family, run_server
-from reach.cli.stack.files import credentials, lock_data, write_private
+from reach.cli.stack.files import credentials, lock_data
 from reach.cli.stack.servers import LOOPBACK, LocalNats, LocalRedis, free_port
 from reach.cli.terminal import CommandError, say
 from reach.client.address import RUN_FILE
 from reach.contracts.access import Operator
 from reach.contracts.codes import Unreachable
 from reach.core.keys import hash_key
-from reach.project.files import stamp, watched_files
+from reach.project.files import stamp, watched_files, write_private
 from reach.project.loader import Project, load_project
 from reach.project.problems import ProjectError
 from reach.runtime.settings import Settings
@@ -36,6 +37,7 @@ _SERVERS = ("nats", "redis")
 class Supervisor:
     def __init__(self, settings: Settings, copies: Mapping[str, int], port: int) -> None:
         self._settings = settings
+        os.environ["REACH_DATA"] = str(settings.data)
         self._copies = copies
         self._port = port
         self._children: list[Child] = []
@@ -117,7 +119,7 @@ class Supervisor:
             key=hash_key(self._credentials["operator"]), can=["approve", "audit", "admin"]
         )
         operators = project.snapshot.operators | {LOCAL_OPERATOR: owner}
-        snapshot = project.snapshot.model_copy(update={"operators": operators})
+        snapshot = project.to_publish().model_copy(update={"operators": operators})
         asyncio.run(publish(self._settings.nats_url, snapshot))
 
     def _reload_if_edited(self) -> None:

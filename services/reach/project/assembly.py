@@ -1,0 +1,82 @@
+"""Builds every tool from what was implied and what was stated."""
+
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+from reach.contracts.limits import MAX_TOOLS
+from reach.contracts.names import did_you_mean
+from reach.contracts.snapshot import Layer
+from reach.contracts.tools import Tool
+from reach.core.layer_index import LayerIndex
+from reach.core.layers import build_tool, is_pattern
+from reach.project.draft import Draft
+from reach.project.names import tool_name_fault
+from reach.project.problems import Problem, ProjectError
+from reach.project.tool_checks import tool_faults
+
+# Only so many problems get a suggestion, for which every name is compared.
+_MOST_HINTS = 20
+_RUNS = frozenset({"request", "sql", "handler", "remote_name"})
+
+
+def assemble(draft: Draft) -> tuple[dict[str, Tool], list[Layer]]:
+    """The tools, and the entries to keep for those that are only discovered at run time."""
+    if len(draft.places) > MAX_TOOLS:
+        cause = (
+            f"The project has {len(draft.places):,} tools, and the limit is {MAX_TOOLS:,}. "
+            "Import fewer with a connector's `include` or `exclude`."
+        )
+        raise ProjectError(Problem(list(draft.places.values())[MAX_TOOLS], cause))
+    kept = [layer for layer in draft.layers if _is_for_later(draft, layer)]
+    names = draft.places.keys() - draft.broken - {layer.pattern for layer in kept}
+    index, tools = LayerIndex(draft.layers), {}
+    for name in sorted(names):
+        with draft.collecting():
+            tools[name] = _build(draft, name, index.matching(name))
+    for tool in tools.values():
+        _check(draft, tool)
+    return tools, kept
+
+
+def _may_be_discovered(draft: Draft, name: str) -> bool:
+    connectors = draft.settings.connectors
+    prefixes = (name[:at] for at, char in enumerate(name) if char == "_")
+    return any(connectors[each].type == "mcp" for each in prefixes if each in connectors)
+
+
+def _is_for_later(draft: Draft, layer: Layer) -> bool:
+    if is_pattern(layer.pattern):
+        return True
+    is_defined = layer.pattern in draft.implied or not _RUNS.isdisjoint(layer.fields)
+    return not is_defined and _may_be_discovered(draft, layer.pattern)
+
+
+def _build(draft: Draft, name: str, layers: list[Layer]) -> Tool:
+    place = draft.places[name]
+    if cause := tool_name_fault(name):
+        raise ProjectError(Problem(place, cause))
+    try:
+        return build_tool(name, draft.implied.get(name, {}), layers)
+    except ValidationError as error:
+        causes = (".".join(map(str, [name, *f["loc"]])) + f": {f['msg']}." for f in error.errors())
+        raise ProjectError(*(Problem(place, cause) for cause in causes)) from None
+
+
+def _check(draft: Draft, tool: Tool) -> None:
+    def hint(name: str, choices: Iterable[str]) -> str:
+        return did_you_mean(name, choices) if len(draft.problems) < _MOST_HINTS else ""
+
+    faults = list(tool_faults(tool, draft.settings.connectors, tool.name in draft.implied))
+    if not (tool.connector or tool.handler or "://" in (tool.request or "")):
+        cause = "has nothing to run. Give it `connector` with `request` or `sql`, or a `handler`."
+        faults.append(("name", cause + hint(tool.name, draft.implied)))
+    for other in getattr(tool, "fallback", ()):
+        if other == tool.name:
+            faults.append(("fallback", "can't be its own fallback."))
+        elif other not in draft.places and not _may_be_discovered(draft, other):
+            cause = f"has the fallback '{other}', which is no tool."
+            faults.append(("fallback", cause + hint(other, draft.places)))
+    for field, cause in faults:
+        place = tool.origins.get(field, draft.places[tool.name])
+        draft.problems.append(Problem(place, f"'{tool.name}' {cause}"))

@@ -1,0 +1,72 @@
+"""What can be wrong with a tool whose fields are each valid."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from reach.contracts.binding import ConnectorConfig
+from reach.contracts.model import Schema
+from reach.contracts.names import did_you_mean
+from reach.contracts.tools import Tool
+from reach.core.schemas import compile_schema
+
+# The field at fault, and the rest of a sentence that starts with the tool's name.
+Fault = tuple[str, str]
+
+# The field that tells each type of connector what to run.
+_RUN_BY = {"http": "request", "openapi": "request", "sql": "sql", "mcp": "remote_name"}
+
+
+def tool_faults(
+    tool: Tool, connectors: Mapping[str, ConnectorConfig], is_imported: bool
+) -> Iterator[Fault]:
+    """An importer has checked its own schemas and paths, so only those stated over them are."""
+    yield from _binding_faults(tool, connectors)
+    for field in ("input_schema", "returns"):
+        is_new = field in tool.origins or not is_imported
+        if is_new and (cause := _schema_fault(getattr(tool, field))):
+            yield field, f"has an invalid JSON Schema in `{field}`: {cause}."
+            return
+    if tool.input_schema.get("type", "object") != "object":
+        yield "input_schema", "takes named arguments, so its `input_schema` has `type: object`."
+    elif not is_imported:
+        yield from _path_faults(tool)
+
+
+def _binding_faults(tool: Tool, connectors: Mapping[str, ConnectorConfig]) -> Iterator[Fault]:
+    if tool.connector is None:
+        return
+    if tool.connector not in connectors:
+        hint = did_you_mean(tool.connector, connectors)
+        yield "connector", f"uses the connector '{tool.connector}', which is not defined.{hint}"
+        return
+    kind = connectors[tool.connector].type
+    if kind not in _RUN_BY:
+        return
+    needed = _RUN_BY[kind]
+    if not getattr(tool, needed):
+        yield "connector", f"has nothing to run: the connector '{tool.connector}' needs `{needed}`."
+    for field in {*_RUN_BY.values(), "handler"} - {needed}:
+        if getattr(tool, field, None):
+            yield field, f"has `{field}`, which its {kind} connector can't run."
+
+
+def _schema_fault(schema: Schema | None) -> str | None:
+    try:
+        compile_schema(schema or {})
+    except ValueError as error:
+        where = ".".join(map(str, getattr(error, "instance_path", ())))
+        return str(error).partition("\n")[0][:300] + (f", at {where}" if where else "")
+    return None
+
+
+def _path_faults(tool: Tool) -> Iterator[Fault]:
+    request = tool.request or ""
+    if re.search(r"[{}]", re.sub(r"\{[^{}]+\}", "", request)):
+        yield "request", "has a brace in its path that is no placeholder such as {id}."
+    if "properties" not in tool.input_schema or tool.input_schema.get("additionalProperties"):
+        return
+    arguments = [*tool.input_schema["properties"], *tool.inject]
+    for name in re.findall(r"\{([^{}]+)\}", request):
+        if name not in arguments:
+            cause = f"has {{{name}}} in its path, but no such argument in `input_schema`."
+            yield "request", cause + did_you_mean(name, arguments)

@@ -1,0 +1,91 @@
+"""Turns pydantic's findings into problems with a line and a cause."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from reach.contracts.names import did_you_mean
+from reach.project.documents import Document, Trail
+from reach.project.problems import ProjectError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def checked(model: type[M], value: Any, document: Document, trail: Trail = ()) -> M:
+    """`value` is what the document has at `trail`. No message repeats a value."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        causes: dict[tuple[str | int, ...], str] = {}
+        for fault in error.errors():
+            where = (*trail, *written_trail(value, fault))
+            # Each member of a union has its say on one value, and the first is enough.
+            causes.setdefault(where, _cause(model, fault, where))
+        outer = {where[:length] for where in causes for length in range(len(where))}
+        raise ProjectError(
+            *(document.problem(at, cause) for at, cause in causes.items() if at not in outer)
+        ) from None
+
+
+def written_trail(value: Any, fault: ErrorDetails) -> list[str | int]:
+    """The fault's location without the names of union members, which are not in the file."""
+    trail = []
+    for step in fault["loc"]:
+        if _leads_on(value, step, fault):
+            trail.append(step)
+            value = value[step]
+    return [*trail, fault["loc"][-1]] if fault["type"] == "missing" else trail
+
+
+def _leads_on(value: Any, step: str | int, fault: ErrorDetails) -> bool:
+    if not isinstance(value, dict):
+        return isinstance(value, list) and isinstance(step, int)
+    is_tag = value.get("type") == step and step != fault["loc"][-1]
+    return step in value and not is_tag
+
+
+def _cause(model: type[BaseModel], fault: ErrorDetails, where: Trail) -> str:
+    path, context = ".".join(map(str, where)), fault.get("ctx", {})
+    within = f" in {path.rpartition('.')[0]}" if len(where) > 1 else ""
+    match fault["type"]:
+        case "extra_forbidden":
+            key, known = str(fault["loc"][-1]), _known_keys(model, fault["loc"][:-1])
+            hint = did_you_mean(key, known) or f" Known keys: {', '.join(known)}."
+            if fault["input"] is None and key not in known and ":" in key:
+                return f"A space is missing after the colon{within}."
+            return f"Unknown key '{key}'{within}.{hint}"
+        case "missing":
+            return f"'{where[-1]}' is missing{within}."
+        case "union_tag_not_found":
+            return f"'type' is missing in {path}."
+        case "union_tag_invalid":
+            return f"{path}: unknown type '{context['tag']}'. Use {context['expected_tags']}."
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return f"{path}: expected keys with values."
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{path}: {message}." if path else f"{message}."
+
+
+@cache
+def _known_keys(model: type[BaseModel], location: tuple[str | int, ...]) -> list[str]:
+    models = [model]
+    for step in location:
+        inner = [_keys(each)[step] for each in models if step in _keys(each)]
+        tagged = [each for each in models if step in get_args(_keys(each).get("type"))]
+        models = tagged or [found for each in inner for found in _models_in(each)] or models
+    return list(dict.fromkeys(str(key) for each in models for key in _keys(each)))
+
+
+def _keys(model: type[BaseModel]) -> dict[str | int, Any]:
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if arguments := get_args(annotation):
+        for argument in arguments:
+            yield from _models_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
