@@ -52,10 +52,20 @@ class Event(Struct, omit_defaults=True):
     approval: dict[str, Any] | None = None
     attempts: list[Attempt] = []
     ms: float | None = None
+    # The milliseconds that each stage took, in their order. They add up to `ms`.
     stages: dict[str, float] = {}
     tokens_before: int | None = None
     tokens_after: int | None = None
     result_hash: str | None = None
+    result_id: str | None = None
+    cached: bool = False
+    fallback_from: str | None = None
+    cost: float | None = None
+    currency: str | None = None
+    # What the upstream was told. With tracing on, also the caller's span ("" if it had none).
+    traceparent: str | None = None
+    parent_span: str | None = None
+    door_ms: float | None = None
     # What only this kind of event has.
     detail: dict[str, Any] = {}
 
@@ -64,7 +74,6 @@ class Trail(Struct):
     """What the worker that ends a call saw on the way, for its final event."""
 
     attempts: list[Attempt] = []
-    stages: dict[str, float] = {}
 
 
 class AuditQuery(Struct, forbid_unknown_fields=True, omit_defaults=True):

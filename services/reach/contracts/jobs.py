@@ -26,6 +26,8 @@ class Envelope(Struct, omit_defaults=True):
     # Names the call if the caller did not, so that the door can resend it.
     spare_call_id: str | None = None
     traceparent: str | None = None
+    # When the door got the call; stated only with tracing on.
+    arrived_at: float | None = None
     wants_progress: bool = False
 
     def wrap(self, body: bytes) -> bytes:
@@ -51,6 +53,11 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     via: str = "nats"
     reason: str | None = None
     traceparent: str | None = None
+    # Set with tracing on: the caller's span ("" if it had none), and when the door got the call.
+    parent_span: str | None = None
+    arrived_at: float | None = None
+    # When each stage ended, in milliseconds since `received_at`.
+    laps: dict[str, float] = {}
     # The ledger's key, and a hash of the tool and the arguments as sent.
     key: str = ""
     fingerprint: str = ""
@@ -80,6 +87,10 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     def is_kept(self) -> bool:
         """Whether its result is kept for a day."""
         return self.is_write or self.is_async or self.approval is not None
+
+    def lap(self, stage: str) -> None:
+        """Notes that a stage (guard, approval, queue, tool) ends now, for the record."""
+        self.laps[stage] = (time.time() - self.received_at) * 1000
 
     def result(self, code: Code, data: Any = None, error: str | None = None, **meta: Any) -> Result:
         told = Meta(

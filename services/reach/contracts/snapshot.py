@@ -4,6 +4,7 @@ from typing import Any
 
 from reach.contracts.access import AccessSettings
 from reach.contracts.binding import ConnectorConfig
+from reach.contracts.keeping import AuditSettings
 from reach.contracts.model import Model
 from reach.contracts.tools import Tool
 
@@ -14,6 +15,7 @@ class ProjectSettings(AccessSettings):
     """Everything that a project file may state, other than its tools."""
 
     connectors: dict[str, ConnectorConfig] = {}
+    audit: AuditSettings = AuditSettings()
 
 
 class Layer(Model):

@@ -1,5 +1,6 @@
 """What a route is given: the caller's identity, and the way onto the bus."""
 
+import time
 from typing import Any
 
 from aiohttp import web
@@ -10,6 +11,7 @@ from reach.contracts.builtins import BUILTINS
 from reach.contracts.jobs import Envelope
 from reach.contracts.messages import Call
 from reach.contracts.names import auto_call_id
+from reach.core.traceparent import is_tracing
 from reach.door.auth import Authenticator
 from reach.runtime.worker import Worker
 
@@ -26,6 +28,7 @@ class Door:
         self.worker = worker
         self.auth = Authenticator(worker)
         self.courier = Courier(worker.bus.nats)
+        self._tracing = is_tracing()
 
     async def envelope(self, request: web.BaseRequest, via: str = "http") -> Envelope:
         """Signs the agent in, and adds the call fields that its headers give."""
@@ -36,6 +39,8 @@ class Door:
         }
         if "traceparent" in headers:
             envelope.traceparent = _text(headers["traceparent"])
+        if self._tracing:
+            envelope.arrived_at = time.time()
         return envelope
 
     async def send(

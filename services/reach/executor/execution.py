@@ -1,6 +1,5 @@
 """Takes one job through the ledger: claim it, record a write, run it, settle it."""
 
-import time
 from functools import partial
 
 from msgspec.structs import replace
@@ -85,7 +84,8 @@ class Execution:
         return True
 
     async def _run(self, job: Job, tool: Tool, claim: Step) -> None:
-        trail = Trail(stages={"wait": round((time.time() - job.received_at) * 1000, 2)})
+        job.lap("queue")
+        trail = Trail()
         started_before = claim.verdict == "inherited"
         if seconds_until(job.deadline) <= 0:
             late = job.failure(too_late(job, started=started_before))

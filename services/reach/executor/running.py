@@ -41,6 +41,7 @@ class Runner:
         try:
             request = Request(tool, with_injected(tool, job), job, report)
             payload = await try_tool(self._connections.of(tool), request, trail)
+            job.lap("tool")
         except ToolFailure as failure:
             ending = _failed(job, failure)
         except Exception:

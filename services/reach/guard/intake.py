@@ -38,6 +38,7 @@ def blank_job(envelope: Envelope, reply: str) -> Job:
         received_at=time.time(),
         via=envelope.via,
         traceparent=envelope.traceparent,
+        arrived_at=envelope.arrived_at,
         wants_progress=envelope.wants_progress,
     )
 

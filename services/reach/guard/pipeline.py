@@ -9,6 +9,7 @@ from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
 from reach.contracts.jobs import Envelope, Job
 from reach.contracts.messages import Call, Result
 from reach.contracts.names import digest
+from reach.core.traceparent import is_tracing, join_trace
 from reach.guard.admission import Admission
 from reach.guard.arguments import checked_arguments
 from reach.guard.builtins import run_builtin
@@ -26,12 +27,15 @@ class Pipeline:
         self._worker = worker
         self._admission = Admission(worker)
         self._deciding: set[str] = set()
+        self._tracing = is_tracing()
 
     async def handle(self, envelope: Envelope, body: bytes, reply: str, *, resend: bool) -> None:
         if resend and reply in self._deciding:
             await self._worker.bus.notify(reply)
             return
         job = blank_job(envelope, reply)
+        if self._tracing or job.traceparent:
+            join_trace(job, tracing=self._tracing)
         self._deciding.add(reply)
         try:
             await self._decide(envelope, body, job, resend)
@@ -72,6 +76,8 @@ class Pipeline:
         try:
             tool = authorize(self._worker.registry.catalog, agent, job)
             prepare(tool, call, job)
+            self._worker.room.require()
+            job.lap("guard")
         except ReachError:
             # A call under way keeps its outcome, whatever the rules have become since.
             may_be_known = resend or (tool is not None and call.call_id is not None)

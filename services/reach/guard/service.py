@@ -27,4 +27,5 @@ async def start(worker: Worker) -> None:
 
     await worker.listen(subjects.CALLS, from_agent)
     await worker.listen(subjects.VOUCHED_CALLS, from_service)
+    worker.every(0.5, worker.room.measure)
     worker.every(0.25, partial(sweep, worker))

@@ -32,8 +32,8 @@ class Outcomes:
         trail: Trail | None = None,
     ) -> None:
         """Audits a final result and sends it to all who wait for it."""
-        tool = self._registry.catalog.tools.get(job.tool)
-        record = partial(self._audit.record, final_event(job, tool, result, trail or Trail()))
+        event = final_event(job, self._registry.catalog, result, trail or Trail())
+        record = partial(self._audit.record, event)
         try:
             await record()
         except Unreachable:

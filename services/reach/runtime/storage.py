@@ -7,6 +7,7 @@ from nats.js.errors import NotFoundError
 from reach.contracts import subjects
 
 REGISTRY_BUCKET = "reach_registry"
+ANCHOR_BUCKET = "reach_anchor"
 SNAPSHOT_BUCKET = "reach_snapshots"
 HOUR_RESULTS_BUCKET = "reach_results_hour"
 DAY_RESULTS_BUCKET = "reach_results_day"
@@ -18,7 +19,9 @@ _STREAMS = (
     StreamConfig(
         name=subjects.AUDIT_STREAM,
         subjects=[subjects.ALL_AUDIT],
-        max_age=90 * _DAY,
+        # The auditor sets `max_age`, from the project's retention.
+        deny_delete=True,
+        deny_purge=True,
         duplicate_window=_DAY,
         discard=DiscardPolicy.NEW,
     ),
@@ -45,7 +48,8 @@ async def provision(jetstream: JetStreamContext) -> None:
             await jetstream.object_store(bucket)
         except NotFoundError:
             await jetstream.create_object_store(bucket, ObjectStoreConfig(bucket, ttl=ttl))
-    try:
-        await jetstream.key_value(REGISTRY_BUCKET)
-    except NotFoundError:
-        await jetstream.create_key_value(bucket=REGISTRY_BUCKET)
+    for bucket in (REGISTRY_BUCKET, ANCHOR_BUCKET):
+        try:
+            await jetstream.key_value(bucket)
+        except NotFoundError:
+            await jetstream.create_key_value(bucket=bucket)

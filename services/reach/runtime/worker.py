@@ -21,6 +21,7 @@ from reach.runtime.outcomes import Outcomes
 from reach.runtime.redis import Redis
 from reach.runtime.registry import Registry
 from reach.runtime.results import ResultStore
+from reach.runtime.room import Room
 from reach.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Worker:
         self.registry = Registry(self.bus)
         self.ledger = Ledger(self.redis)
         self.audit = Audit(self.bus)
+        self.room = Room(self.bus, self.registry, settings.data)
         self.results = ResultStore(self.bus)
         self.outcomes = Outcomes(self.bus, self.audit, self.registry)
         self._broker = broker
