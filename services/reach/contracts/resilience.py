@@ -1,24 +1,106 @@
 """How hard a call is tried, and what is known of a tool's health."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Struct
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
+from reach.contracts.binding import Binding
 from reach.contracts.limits import MAX_DEADLINE_MS
-from reach.contracts.model import Model
+from reach.contracts.model import Model, Schema, Seconds, Words
 
 State = Literal["available", "degraded", "unavailable", "maintenance"]
+
+
+def _share(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    if isinstance(value, int | float) and value > 1:
+        raise ValueError(f"write a share as {value}% or as a fraction of 1")
+    return value
+
+
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+
+
+class Breaker(Model):
+    """Opens when `failures` of the last `of` calls failed, and tries again after `pause`."""
+
+    failures: int = Field(8, ge=1)
+    of: int = Field(10, ge=1, le=1000)
+    pause: Seconds = 5
+
+    @model_validator(mode="after")
+    def _can_open(self) -> Self:
+        if self.failures > self.of:
+            raise ValueError(f"'failures' can't be more than 'of', which is {self.of}")
+        return self
+
+
+class ProbeIdentity(Model):
+    agent: str | None = None
+    tenant_id: str | None = None
+    user_id: str | None = None
+    session_id: str | None = None
+
+
+class Probe(Model):
+    """A minimal call that shows whether a read works."""
+
+    args: dict[str, Any] = {}
+    every: Seconds | None = None
+    timeout: Seconds | None = None
+    identity: ProbeIdentity | Literal["last_caller"] | None = Field(None, alias="as")
+
+
+class StartingHealth(Model):
+    """What holds until the first probe. `pending` is callable, and ignores the score."""
+
+    state: Literal["pending", "available", "degraded", "unavailable"] = "pending"
+    score: float = Field(1, ge=0, le=1)
+
+
+class Canary(Binding):
+    """Another way to run the tool, for a share of sessions. It keeps the tool's rules."""
+
+    share: Share
+    version: str | None = None
+    returns: Schema | None = None
+
+    @model_validator(mode="after")
+    def _stays_in_pool(self) -> Self:
+        if "pool" in self.model_fields_set:
+            raise ValueError("a canary runs in its tool's pool, so leave out 'pool'")
+        return self
 
 
 class ResilienceRules(Model):
     timeout_ms: int = Field(15_000, gt=0, le=MAX_DEADLINE_MS)
     concurrency: int = Field(50, gt=0)
     retries: int = Field(2, ge=0, le=10)
+    backoff: Literal["exponential", "linear", "fixed"] = "exponential"
     idempotent: bool = False
+    breaker: Breaker | Literal[False] = Breaker.model_construct()
+    cache: Seconds | Literal[False] | None = None
+    fallback: Words = []
+    # A result that does not match `returns` is a failure, and not only a warning.
+    strict: bool = False
+    canary: Canary | None = None
+    # Probed twice as often.
+    core: bool = False
+    probe: Probe | None = None
+    starting_health: StartingHealth | None = None
 
 
-class Health(Struct):
+class ProbeSettings(Model):
+    """The project's `probes:`, for the tools that state nothing else."""
+
+    every: Seconds = 60
+    core_every: Seconds = 30
+    timeout: Seconds = 5
+
+
+class Health(Struct, frozen=True):
     state: State = "available"
     score: float = 1.0
     reason: str = "No fault has been seen."
