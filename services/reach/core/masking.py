@@ -1,35 +1,143 @@
-"""Hides the values of masked fields."""
+"""Hides masked values, wherever in a value or a text they are."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
-from reach.contracts.shaping import MaskStyle
+from reach.contracts import wire
+from reach.contracts.shaping import MaskRule, MaskStyle
+from reach.core.cleaning import clean_value
+from reach.core.documents import dict_like, list_like
+from reach.core.masks.echoes import Echoes
+from reach.core.masks.prose import looks_like_csv, mask_csv, mask_labelled, mask_tables
+from reach.core.masks.rules import HIDDEN, Mask, compiled, hide
 
-HIDDEN = "***"
-
-
-def _hide(value: Any, style: MaskStyle) -> Any:
-    if value is None:
-        return None
-    if style == "redact" or isinstance(value, dict | list):
-        return HIDDEN
-    text = str(value)
-    if style == "email":
-        local, at, domain = text.rpartition("@")
-        return f"{local[:1]}{HIDDEN}@{domain}" if at else HIDDEN
-    shown = 4 if style == "last4" else 6
-    return HIDDEN + text[-shown:] if len(text) > shown else HIDDEN
+_Path = tuple[str, ...]
+_NAMING_KEYS = ("name", "key", "field", "Name", "Key")
 
 
-def apply_masks(value: Any, masks: Mapping[str, MaskStyle], path: str = "") -> Any:
-    """A copy with each masked field hidden. A mask names a field at any depth, or a dotted path."""
-    if isinstance(value, list):
-        return [apply_masks(item, masks, path) for item in value]
-    if not isinstance(value, dict):
+def masks_for(
+    rule_sets: Iterable[Mapping[str, MaskRule]],
+    roles: Collection[str] = (),
+    domains: Collection[str] = (),
+) -> tuple[Mask, ...]:
+    """The masks of several tools that hold for an agent with these roles and domains."""
+    return tuple(
+        Mask(name, rule.style, rule.pattern)
+        for rules in rule_sets
+        for name, rule in rules.items()
+        if not any(role in roles for role in rule.except_roles)
+        and not any(domain in domains for domain in rule.except_domains)
+    )
+
+
+def apply_masks(value: Any, rules: Mapping[str, MaskRule], beside: Any = None) -> Any:
+    """For records: no role is excepted, and `hash` redacts. `value` may be a text.
+
+    What the masks hide in `beside`, such as a call's arguments, is hidden in `value` too.
+    """
+    return Masker(masks_for([rules]), None, beside).mask(value) if rules else value
+
+
+class Masker:
+    """Masks one result. It remembers what it hid, and hides that wherever else it appears."""
+
+    def __init__(self, masks: tuple[Mask, ...], key: bytes | None, beside: Any = None) -> None:
+        self._rules = compiled(masks)
+        self._key = key
+        self._echoes = Echoes()
+        self._fields(beside, ())
+
+    def mask(self, value: Any) -> Any:
+        value = self._fields(value, ())
+        return self._echoed(value) if self._echoes else value
+
+    def mask_table(self, text: str) -> str:
+        """For text that is known to be CSV, whose first row is no label of what follows."""
+        text = mask_csv(text, self._rules, self._hide)
+        header, newline, rows = text.partition("\n")
+        rows = mask_labelled(rows, self._rules, self._hide) if "\t" not in header else rows
+        return header + newline + self._echoes.mask(self._patterns(rows))
+
+    def _hide(self, text: str, style: MaskStyle) -> str:
+        shown = hide(text, style, self._key)
+        self._echoes.add(text, shown)
+        return shown
+
+    def _hidden(self, value: Any, style: MaskStyle) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, list):
+            return list_like(value, (self._hidden(item, style) for item in value))
+        if isinstance(value, dict):
+            self._hidden(list(value.values()), "redact")
+            return HIDDEN
+        return HIDDEN if isinstance(value, bool) else self._hide(str(value), style)
+
+    def _fields(self, value: Any, parents: _Path) -> Any:
+        if isinstance(value, str):
+            return self._text(value, parents)
+        if isinstance(value, list):
+            return list_like(value, (self._fields(item, parents) for item in value))
+        if isinstance(value, dict):
+            return dict_like(value, self._members(value, parents))
+        if self._rules.patterns and type(value) is int:
+            shown = self._patterns(str(value))
+            return value if shown == str(value) else shown
         return value
-    return {
-        key: _hide(item, style)
-        if (style := masks.get(key) or masks.get(path + key))
-        else apply_masks(item, masks, f"{path}{key}.")
-        for key, item in value.items()
-    }
+
+    def _members(self, value: dict[str, Any], parents: _Path) -> Iterable[tuple[str, Any]]:
+        rules = self._rules
+        for key, item in value.items():
+            style = rules.style_at(parents, key)
+            if not style and key in ("value", "Value"):  # {"name": "phone", "value": ...}
+                names = (name for k in _NAMING_KEYS if isinstance(name := value.get(k), str))
+                style = next(filter(None, (rules.style_at(parents, name) for name in names)), None)
+            if style:
+                item = self._hidden(item, style)
+            else:
+                item = self._fields(item, (*parents, key)[-rules.reach :] if rules.reach else ())
+            yield self._patterns(key) if rules.patterns else key, item
+
+    def _text(self, text: str, parents: _Path) -> str:
+        if text.lstrip().startswith(("{", "[")) and (inner := _inner_json(text)) is not None:
+            masked = self._fields(inner, parents)
+            # Written anew also if a key is repeated: the text holds a value that was not parsed.
+            written = wire.encode(masked).decode()
+            return text if masked == inner and written.count(":") == text.count(":") else written
+        if "\n" in text and looks_like_csv(text):
+            return self.mask_table(text)
+        if "|" in text:
+            text = mask_tables(text, self._rules, self._hide)
+        return self._patterns(mask_labelled(text, self._rules, self._hide))
+
+    def _patterns(self, text: str) -> str:
+        for pattern, style in self._rules.patterns:
+            text = pattern.sub(lambda found: found[0] and self._hide(found[0], style), text)  # noqa: B023
+        return text
+
+    def _echoed(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._echoes.mask(value)
+        if isinstance(value, list):
+            return list_like(value, map(self._echoed, value))
+        if isinstance(value, dict):
+            # A key that is a plain word is a field's name, and no echo.
+            return dict_like(
+                value,
+                (
+                    (key if key.isidentifier() and key.islower() and not key[-1].isdigit() else self._echoes.mask(key), self._echoed(item))
+                    for key, item in value.items()
+                ),
+            )
+        if type(value) is int and (shown := self._echoes.mask(str(value))) != str(value):
+            return shown
+        return value
+
+
+def _inner_json(text: str) -> Any:
+    try:
+        return clean_value(json.loads(text, parse_float=Decimal, strict=False))
+    except (ValueError, ArithmeticError, RecursionError):
+        return None

@@ -13,7 +13,7 @@ from reach.contracts.tools import Tool
 from reach.executor.attempts import try_tool
 from reach.executor.connections import Connections
 from reach.executor.connectors.base import Delivery, Request, ToolFailure
-from reach.executor.disclosure import disclose
+from reach.executor.disclosure import Disclosure
 from reach.executor.fitting import fit
 from reach.executor.injection import with_injected
 from reach.runtime.worker import Worker
@@ -31,10 +31,13 @@ class Runner:
     def __init__(self, worker: Worker, connections: Connections) -> None:
         self._worker = worker
         self._connections = connections
+        self._disclosure = Disclosure(worker)
 
     async def run(self, job: Job, tool: Tool, trail: Trail) -> Ending:
         def report(progress: Progress) -> None:
             if job.is_async or job.wants_progress:
+                if progress.message:
+                    progress.message = self._disclosure.text(progress.message, [tool], job)
                 update = wire.encode(job.pending(progress=progress))
                 self._worker.spawn(self._worker.bus.notify(job.reply, update))
 
@@ -43,6 +46,7 @@ class Runner:
             payload = await try_tool(self._connections.of(tool), request, trail)
             job.lap("tool")
         except ToolFailure as failure:
+            failure.message = self._disclosure.text(failure.message, [tool], job)
             ending = _failed(job, failure)
         except Exception:
             log.exception("failed to run %s", tool.name)
@@ -55,9 +59,8 @@ class Runner:
 
     async def _present(self, payload: Payload, tool: Tool, job: Job) -> Ending:
         try:
-            return Ending(
-                await fit(self._worker, await disclose(payload, tool, job), tool, job), False
-            )
+            shown = await self._disclosure.result(payload, [tool], job)
+            return Ending(await fit(self._worker, shown, tool, job), False)
         except ReachError as fault:
             error = fault
         except Exception:

@@ -11,12 +11,12 @@ from reach.runtime.worker import Worker
 
 
 async def start(worker: Worker) -> None:
-    async def stored(job: Job, result_id: str) -> Any:
+    async def stored(job: Job | ShapeRequest, result_id: str) -> Any:
         payload = await worker.results.get(job.caller, result_id)
         return wire.parse(payload.body) if payload.media_type == JSON else payload.body.decode()
 
     async def summarize(request: ShapeRequest) -> dict[str, Any]:
-        value = await stored(request.job, request.result_id)
+        value = await stored(request, request.result_id)
         return {
             "result_id": request.result_id,
             "summary": f"{len(value)} items; read them with find_result.",

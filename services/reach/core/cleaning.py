@@ -1,0 +1,47 @@
+"""Takes out the characters that a model should never read, and leaves all other text as it is."""
+
+import re
+from typing import Any
+
+from reach.core.documents import dict_like, list_like
+
+_UNSEEN = re.compile(
+    r"(?=[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\U000e0000-\U000e007f])(?:"
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours and cursor moves
+    r"|\x1b[\]PX^_][^\x07\x1b\x9c]*(?:\x07|\x1b\\|\x9c)"  # titles, links and other strings
+    r"|\x1b(?:[()#%][0-~]|[78=>DEHMc])"
+    r"|.)",
+    re.DOTALL,
+)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ESCAPED_UNSEEN = re.compile(rb"\\(?:[bf]|u00(?:[0189]|7[fF])|u[dD][bB]40)")
+_ENCODED_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
+
+
+def clean_text(text: str) -> str:
+    if text.isprintable():
+        return text
+    return _SURROGATE.sub("\ufffd", _UNSEEN.sub("", text))
+
+
+def clean_value(value: Any) -> Any:
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, list):
+        return list_like(value, map(clean_value, value))
+    if isinstance(value, dict):
+        return dict_like(value, ((clean_text(k), clean_value(v)) for k, v in value.items()))
+    return value
+
+
+def is_clean_json(text: bytes) -> bool:
+    """True only if valid JSON has nothing to take out. Much quicker than parsing it."""
+    if b"\x7f" in text or (b"\\" in text and _ESCAPED_UNSEEN.search(text)):
+        return False
+    if text.isascii():
+        return True
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return False
+    return b"\xf3\xa0" not in text and not _ENCODED_CONTROL.search(text)

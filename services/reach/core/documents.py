@@ -1,0 +1,108 @@
+"""JSON results as values: every digit kept, and a huge one never parsed all at once.
+
+Parsed JSON takes five to ten times the room of its text. So a huge list or object stays text, and
+hands out its members one at a time.
+"""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from reach.contracts import wire
+from reach.contracts.limits import MIB
+
+MAX_DEPTH = 200
+LAZY_BYTES = 4 * MIB
+
+_parse = msgspec.json.Decoder(float_hook=Decimal).decode
+_split_list = msgspec.json.Decoder(list[Raw]).decode
+_split_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_FEW_MEMBERS = 64
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+
+
+class LazyList(list[Any]):
+    """Holds its items as `Raw`, which is also how they are encoded."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_parse, super().__iter__())
+
+    def __getitem__(self, index: Any) -> Any:
+        held = super().__getitem__(index)
+        return LazyList(held) if isinstance(index, slice) else _parse(held)
+
+    def has_lists(self) -> bool:
+        return any(memoryview(item)[:1] == b"[" for item in super().__iter__())
+
+
+class LazyDict(dict[str, Any]):
+    """Holds its values as `Raw`, which is also how they are encoded."""
+
+    def __getitem__(self, key: str) -> Any:
+        return load(super().__getitem__(key))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default
+
+    def values(self) -> Any:
+        return LazyList(super().values())
+
+    def items(self) -> Any:
+        return ((key, load(held)) for key, held in super().items())
+
+
+def load(text: bytes | Raw) -> Any:
+    """The value of compact JSON. Numbers with a fraction or an exponent are `Decimal`s."""
+    if len(text) <= LAZY_BYTES:
+        return _parse(text)
+    opening = memoryview(text)[:1]
+    if opening == b"[":
+        items = _split_list(text)
+        return [load(item) for item in items] if len(items) <= _FEW_MEMBERS else LazyList(items)
+    if opening == b"{":
+        members = LazyDict(_split_object(text))
+        return dict(members.items()) if len(members) <= _FEW_MEMBERS else members
+    return _parse(text)
+
+
+def _frozen(value: Any) -> Raw:
+    # The encoder's own buffer has spare room, which would stay allocated.
+    return Raw(bytes(memoryview(wire.encode(value))))
+
+
+def lazy_list(items: Iterable[Any]) -> LazyList:
+    return LazyList(map(_frozen, items))
+
+
+def list_like(model: list[Any], items: Iterable[Any]) -> list[Any]:
+    """A list of the items, as lazy as the list that they were made from."""
+    return lazy_list(items) if isinstance(model, LazyList) else list(items)
+
+
+def dict_like(model: dict[str, Any], members: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Likewise for an object. Keys that have become equal are numbered, so no value is lost."""
+    lazy = isinstance(model, LazyDict)
+    made: dict[str, Any] = LazyDict() if lazy else {}
+    for key, value in members:
+        while key in made:
+            key = f"{key}#{len(made)}"
+        made[key] = _frozen(value) if lazy else value
+    return made
+
+
+def is_too_deep(text: bytes) -> bool:
+    """Whether valid JSON nests further than the code that reads it can follow."""
+    if len(text) <= 2 * MAX_DEPTH:
+        return False
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outline = text.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(outline.split(b'"')[::2])
+    for _ in range(MAX_DEPTH):
+        if not (brackets := brackets.replace(b"[]", b"")):
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""The parts of masking: the rules, their work inside text, and echoes of masked values."""

@@ -1,0 +1,69 @@
+"""Finds a masked value where it turns up again under another name, or inside a sentence."""
+
+import re
+from urllib.parse import quote
+
+_WORD = re.compile(r"[0-9]+|[A-Za-z]+|[^\x00-\x7f]")
+_NOT_DIGITS = re.compile(r"[ ()+.-]")
+# Shorter values turn up by chance.
+_FEWEST_DIGITS = 6
+_FEWEST_BYTES = 4
+_MOST_PER_WORD = 64
+
+
+class Echoes:
+    """Each value is filed under one of its words, so a text costs the same with a million."""
+
+    def __init__(self) -> None:
+        self._shown: dict[str, str] = {}
+        self._by_word: dict[str, list[str]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._shown)
+
+    def add(self, value: str, shown: str) -> None:
+        digits = _NOT_DIGITS.sub("", value)
+        if digits.isdecimal():
+            spellings = {value, digits} if len(digits) >= _FEWEST_DIGITS else set()
+        else:
+            spellings = {value} if len(value.encode()) >= _FEWEST_BYTES else set()
+        if spellings and "@" in value:
+            spellings.add(quote(value))
+        for spelling in spellings:
+            if spelling not in self._shown:
+                self._shown[spelling] = shown
+                self._file(spelling)
+
+    def _file(self, value: str) -> None:
+        words = _WORD.findall(value)
+        if words != [value] and words:
+            rarest = min(words, key=lambda word: (len(self._by_word.get(word, ())), -len(word)))
+            filed = self._by_word.setdefault(rarest, [])
+            if len(filed) < _MOST_PER_WORD:
+                filed.append(value)
+
+    def mask(self, text: str) -> str:
+        if text in self._shown:
+            return self._shown[text]
+        words = _WORD.findall(text)
+        if not self._by_word.keys().isdisjoint(words):
+            phrases = {value for word in set(words) for value in self._by_word.get(word, ())}
+            text = self._mask_phrases(text, phrases)
+        if self._shown.keys().isdisjoint(words):
+            return text
+        return _WORD.sub(lambda word: self._shown.get(word[0], word[0]), text)
+
+    def _mask_phrases(self, text: str, phrases: set[str]) -> str:
+        if len(phrases) <= _MOST_PER_WORD:
+            for phrase in sorted(phrases, key=len, reverse=True):
+                text = text.replace(phrase, self._shown[phrase])
+            return text
+        # A long text is not searched once for each phrase, but only around each word.
+        pieces, done = [], 0
+        for word in _WORD.finditer(text):
+            for phrase in self._by_word.get(word[0], ()):
+                start = text.find(phrase, max(done, word.end() - len(phrase)), word.start() + len(phrase))
+                if start >= 0:
+                    pieces += [text[done:start], self._shown[phrase]]
+                    done = start + len(phrase)
+        return "".join([*pieces, text[done:]])

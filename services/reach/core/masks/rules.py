@@ -1,0 +1,97 @@
+"""Which mask applies where, and what it makes of a value."""
+
+import hmac
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from reach.contracts.shaping import MaskStyle
+
+HIDDEN = "***"
+
+# Each is linear in the length of the text.
+NAMED_PATTERNS = {
+    "email": r"(?a)(?<![\w.+%-])[\w.+%-]++@[\w-]++(?:\.[\w-]++)+",
+    "phone": r"(?a)(?<![\w.+])(?:\+\d(?:[ ().-]{0,2}\d){7,14}|1[3-9]\d(?:[ -]?\d{4}){2}"
+    r"|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4})(?!\w)",
+    "card": r"(?a)(?<![\d.])[2-6]\d{3}(?:[ -]?\d){10,15}(?!\d)",
+    "ssn": r"(?a)(?<!\d)\d{3}-\d{2}-\d{4}(?!\d)",
+    "cn_id": r"(?a)(?<!\d)\d{6}(?:19|20)\d{9}[\dXx](?!\d)",
+    "iban": r"(?a)\b[A-Z]{2}\d{2}(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b",
+}
+
+
+class Mask(NamedTuple):
+    name: str
+    style: MaskStyle
+    pattern: str | None = None
+
+
+def hide(text: str, style: MaskStyle, key: bytes | None) -> str:
+    """Without a key there is no safe hash, so the value is redacted."""
+    if style == "hash" and key:
+        return "#" + hmac.digest(key, text.encode(), "sha256")[:8].hex()
+    if style == "email":
+        address = re.fullmatch(r"([^@\s])[^@\s]*@([\w.-]+)", text.strip())
+        return f"{address[1]}{HIDDEN}@{address[2]}" if address else HIDDEN
+    shown = {"last4": 4, "last6": 6}.get(style, 0)
+    return HIDDEN + text[-shown:] if 0 < shown < len(text) else HIDDEN
+
+
+def _fold(name: str, also: str = "") -> str:
+    """`Phone-Number`, `phoneNumber` and `phone_number` are one name."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(letter for letter in name if letter.isalnum() or letter in also)
+
+
+def _strictest(styles: Iterable[MaskStyle]) -> MaskStyle | None:
+    found = set(styles)
+    if len(found) > 1:
+        return "last4" if found == {"last4", "last6"} else "redact"
+    return found.pop() if found else None
+
+
+class Rules:
+    def __init__(self, masks: Sequence[Mask]) -> None:
+        self._paths = [(_steps(mask.name), mask.style) for mask in masks if not mask.pattern]
+        self.patterns = [
+            (re.compile(NAMED_PATTERNS.get(mask.pattern, mask.pattern)), mask.style)
+            for mask in masks
+            if mask.pattern
+        ]
+        # How many keys above a field can matter.
+        self.reach = max((len(steps) for steps, _ in self._paths), default=1) - 1
+        self.style_at = lru_cache(4096)(self._style_at)
+        self.style_of_label = lru_cache(4096)(self._style_of_label)
+
+    def _style_at(self, parents: tuple[str, ...], key: str) -> MaskStyle | None:
+        """A path matches wherever it ends, and so does its flat spelling, `customer_phone`."""
+        path = [_fold(step) for name in (*parents, key) for step in name.split(".")]
+        return _strictest(
+            style
+            for steps, style in self._paths
+            if fnmatchcase(_fold(key), "".join(steps))
+            or (len(path) >= len(steps) and all(map(fnmatchcase, path[-len(steps) :], steps)))
+        )
+
+    def _style_of_label(self, label: str) -> MaskStyle | None:
+        """Text has no paths and no clear start to a name: any last words of the label count."""
+        words = re.findall(r"[A-Za-z0-9]+|[^\W_]", label)
+        endings = [_fold("".join(words[n:])) for n in range(len(words))]
+        return _strictest(
+            style
+            for steps, style in self._paths
+            for name in [next((step for step in reversed(steps) if step != "*"), "*")]
+            if any(fnmatchcase(ending, name) for ending in endings)
+        )
+
+
+def _steps(name: str) -> list[str]:
+    steps = (_fold(step, "*") for step in re.sub(r"\[[*\d]*\]", "", name).split("."))
+    return [step for step in steps if step] or [_fold(name)]
+
+
+compiled = lru_cache(256)(Rules)

@@ -1,0 +1,94 @@
+"""Runs pure functions in child processes, where time and memory can be bounded.
+
+A thread would not do: parsers hold the GIL, and a thread can't be stopped.
+"""
+
+import asyncio
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from reach.contracts.codes import ReachError
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 60
+
+
+class _Child:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ended = False
+        self.used_at = time.monotonic()
+
+    @property
+    def is_dead(self) -> bool:
+        return self._process is not None and self._process.poll() is not None
+
+    def exchange(self, task: object) -> Any:
+        """Blocks. Pickle moves large bytes through a pipe uncopied, and without the GIL."""
+        if self._process is None:
+            command = [sys.executable, "-P", "-m", "reach.runtime.sandbox_child"]
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if self._ended:
+            self.end()
+        assert self._process.stdin and self._process.stdout
+        pickle.dump(task, self._process.stdin, pickle.HIGHEST_PROTOCOL)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def end(self) -> None:
+        self._ended = True
+        if self._process:
+            self._process.kill()
+
+    def reap(self) -> None:
+        if self._process:
+            with suppress(OSError), self._process:
+                pass
+
+
+class Sandbox:
+    """Children start when first needed, and end when idle, out of time, or orphaned."""
+
+    def __init__(self, children: int) -> None:
+        self._turns = asyncio.Semaphore(children)
+        self._threads = ThreadPoolExecutor(2 * children)
+        self._idle: list[_Child] = []
+
+    async def run(self, function: Callable[..., T], *arguments: object) -> T:
+        """Cancelling this kills the child. `MemoryError` says that it ran out of room, or died."""
+        loop = asyncio.get_running_loop()
+        async with self._turns:
+            self._idle = [child for child in self._idle if not child.is_dead]
+            child = self._idle.pop() if self._idle else _Child()
+            try:
+                value, refusal = await loop.run_in_executor(
+                    self._threads, child.exchange, (function, arguments)
+                )
+            except (EOFError, OSError, pickle.UnpicklingError) as error:
+                self._retire(child)
+                raise MemoryError("the child process ended") from error
+            except BaseException:
+                self._retire(child)
+                raise
+            child.used_at = time.monotonic()
+            self._idle.append(child)
+        if refusal:
+            raise ReachError(*refusal)
+        result: T = value
+        return result
+
+    async def rest(self, idle_seconds: float = _IDLE_SECONDS) -> None:
+        """Ends the children that have had nothing to do."""
+        while self._idle and time.monotonic() - self._idle[0].used_at >= idle_seconds:
+            self._retire(self._idle.pop(0))
+
+    def _retire(self, child: _Child) -> None:
+        child.end()
+        self._threads.submit(child.reap)

@@ -1,0 +1,52 @@
+"""The process behind a `Sandbox`: reads a task, writes its outcome, and again."""
+
+import gc
+import os
+import pickle
+import resource
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from reach.contracts.codes import ReachError
+from reach.contracts.limits import MIB
+
+_MEMORY_BYTES = 1536 * MIB
+
+
+def _follow(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(0)
+
+
+def _outcome(function: Any, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+    try:
+        return function(*arguments), None
+    except ReachError as error:
+        return None, (error.code, error.message)
+
+
+def main() -> None:
+    # A worker that is told to stop finishes its work first, and needs this process for that.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_follow, args=[os.getppid()], daemon=True).start()
+    os.nice(5)
+    with suppress(ValueError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+    # Parsed JSON has no cycles, and looking for them would double the time that parsing takes.
+    gc.set_threshold(1_000_000)
+    with suppress(EOFError, BrokenPipeError, MemoryError):
+        while True:
+            outcome = _outcome(*pickle.load(sys.stdin.buffer))
+            pickle.dump(outcome, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+            sys.stdout.buffer.flush()
+            del outcome
+
+
+if __name__ == "__main__":
+    main()
