@@ -6,6 +6,7 @@ from reach.contracts.access import AccessSettings
 from reach.contracts.binding import ConnectorConfig
 from reach.contracts.keeping import AuditSettings
 from reach.contracts.model import Model
+from reach.contracts.shaping import ResultSettings
 from reach.contracts.tools import Tool
 
 FORMAT = 1
@@ -16,6 +17,7 @@ class ProjectSettings(AccessSettings):
 
     connectors: dict[str, ConnectorConfig] = {}
     audit: AuditSettings = AuditSettings()
+    results: ResultSettings = ResultSettings()
 
 
 class Layer(Model):

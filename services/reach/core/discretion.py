@@ -1,7 +1,6 @@
 """Keeps secrets and masked fields out of the record, wherever in a call they turn up."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -9,7 +8,8 @@ import msgspec
 from reach.contracts import wire
 from reach.contracts.messages import Repair
 from reach.contracts.shaping import MaskStyle
-from reach.core.masking import HIDDEN, apply_masks
+from reach.core.masking import Masker
+from reach.core.masks.rules import HIDDEN, Mask, compiled
 
 # Names are compared in lower case and without separators. `page_token` is no secret.
 _SECRET_NAME = re.compile(
@@ -60,13 +60,13 @@ def _plain(name: str) -> str:
 class Discretion:
     """Hides what one call must not show. A value hidden once is also hidden where it is echoed."""
 
-    def __init__(self, masks: Mapping[str, MaskStyle]) -> None:
-        self._masks = {".".join(map(_plain, path.split("."))): s for path, s in masks.items()}
-        # Text and repairs don't tell how deep a field lies, so there its name alone decides.
-        self._by_name = {path.rpartition(".")[2]: style for path, style in self._masks.items()}
+    def __init__(self, masks: tuple[Mask, ...]) -> None:
+        self._rules = compiled(masks)
+        # Without the executor's key, `hash` redacts.
+        self._masker = Masker(masks, None)
         self._hidden: set[str] = set()
 
-    def fields(self, value: Any, path: str = "") -> Any:
+    def fields(self, value: Any, path: tuple[str, ...] | None = ()) -> Any:
         """A copy with secret and masked fields hidden, also inside strings."""
         if isinstance(value, str):
             return self._text(value)
@@ -76,24 +76,19 @@ class Discretion:
             return value
         shown = {}
         for key, item in value.items():
-            name = _plain(key)
-            style = self._style(name, self._masks) or self._masks.get(path + name)
-            shown[key] = self._hide(item, style) if style else self.fields(item, f"{path}{name}.")
+            style, below = self._style(key, path), None if path is None else (*path, key)
+            shown[key] = self._hide(item, style) if style else self.fields(item, below)
         return shown
 
     def sent(self, args: Any) -> Any:
         """Arguments as a model wrote them: a field may be misplaced, or inside JSON text."""
-        masks, self._masks = self._masks, self._by_name
-        try:
-            return self.fields(args)
-        finally:
-            self._masks = masks
+        return self.fields(args, None)
 
     def repair(self, repair: Repair) -> Repair:
         if repair.after == repair.path.rpartition(".")[2]:
             return repair  # a field was renamed
         for part in re.split(r"[./\[\]]", repair.path):
-            if style := self._style(_plain(part), self._by_name):
+            if style := self._style(part):
                 before, after = self._hide(repair.before, style), self._hide(repair.after, style)
                 return Repair(repair.path, before, after)
         return Repair(repair.path, self.sent(repair.before), self.sent(repair.after))
@@ -117,14 +112,17 @@ class Discretion:
                 text = re.sub(re.escape(start) + rest, HIDDEN, text.replace(secret, HIDDEN))
         return self._labelled(self._by_look(text), "=\"'")
 
-    def _style(self, name: str, masks: Mapping[str, MaskStyle]) -> MaskStyle | None:
-        return masks.get(name) or ("redact" if _SECRET_NAME.search(name[-64:]) else None)
+    def _style(self, key: str, path: tuple[str, ...] | None = None) -> MaskStyle | None:
+        """Text and repairs don't tell how deep a field lies, so there its name alone decides."""
+        rules = self._rules
+        style = rules.style_of_label(key) if path is None else rules.style_at(path, key)
+        return style or ("redact" if _SECRET_NAME.search(_plain(key)[-64:]) else None)
 
     def _hide(self, value: Any, style: MaskStyle) -> Any:
         if isinstance(value, bool):
             return value
         self._remember(value)
-        return apply_masks({"field": value}, {"field": style})["field"]
+        return self._masker.hidden(value, style)
 
     def _remember(self, value: Any) -> None:
         if isinstance(value, dict | list):
@@ -145,6 +143,7 @@ class Discretion:
         return self._labelled(self._by_look(text))
 
     def _by_look(self, text: str) -> str:
+        text = self._masker.patterns(text)
         return _URL_PASSWORD.sub(rf"\1{HIDDEN}", _SECRET_LOOK.sub(HIDDEN, text))
 
     def _labelled(self, text: str, signs: str = ":=：") -> str:
@@ -153,7 +152,7 @@ class Discretion:
         for label in _LABEL.finditer(text):
             if (
                 label.start() >= done
-                and self._style(_plain(label[1]), self._by_name)
+                and self._style(label[1])
                 and any(sign in label[0] for sign in signs)
                 and (value := _LABELLED.match(text, label.end()))
             ):

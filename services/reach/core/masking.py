@@ -1,8 +1,10 @@
 """Hides masked values, wherever in a value or a text they are."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from reach.contracts import wire
@@ -15,6 +17,7 @@ from reach.core.masks.rules import HIDDEN, Mask, compiled, hide
 
 _Path = tuple[str, ...]
 _NAMING_KEYS = ("name", "key", "field", "Name", "Key")
+_is_field_name = re.compile(r"[a-z_][A-Za-z_]*").fullmatch
 
 
 def masks_for(
@@ -32,16 +35,11 @@ def masks_for(
     )
 
 
-def apply_masks(value: Any, rules: Mapping[str, MaskRule], beside: Any = None) -> Any:
-    """For records: no role is excepted, and `hash` redacts. `value` may be a text.
-
-    What the masks hide in `beside`, such as a call's arguments, is hidden in `value` too.
-    """
-    return Masker(masks_for([rules]), None, beside).mask(value) if rules else value
-
-
 class Masker:
-    """Masks one result. It remembers what it hid, and hides that wherever else it appears."""
+    """Masks one result. It remembers what it hid, and hides that wherever else it appears.
+
+    What the masks cover in `beside`, such as the call's arguments, counts as hidden already.
+    """
 
     def __init__(self, masks: tuple[Mask, ...], key: bytes | None, beside: Any = None) -> None:
         self._rules = compiled(masks)
@@ -58,20 +56,20 @@ class Masker:
         text = mask_csv(text, self._rules, self._hide)
         header, newline, rows = text.partition("\n")
         rows = mask_labelled(rows, self._rules, self._hide) if "\t" not in header else rows
-        return header + newline + self._echoes.mask(self._patterns(rows))
+        return header + newline + self._echoes.mask(self.patterns(rows))
 
     def _hide(self, text: str, style: MaskStyle) -> str:
         shown = hide(text, style, self._key)
         self._echoes.add(text, shown)
         return shown
 
-    def _hidden(self, value: Any, style: MaskStyle) -> Any:
+    def hidden(self, value: Any, style: MaskStyle) -> Any:
         if value is None:
             return None
         if isinstance(value, list):
-            return list_like(value, (self._hidden(item, style) for item in value))
+            return list_like(value, (self.hidden(item, style) for item in value))
         if isinstance(value, dict):
-            self._hidden(list(value.values()), "redact")
+            self.hidden(list(value.values()), "redact")
             return HIDDEN
         return HIDDEN if isinstance(value, bool) else self._hide(str(value), style)
 
@@ -83,7 +81,7 @@ class Masker:
         if isinstance(value, dict):
             return dict_like(value, self._members(value, parents))
         if self._rules.patterns and type(value) is int:
-            shown = self._patterns(str(value))
+            shown = self.patterns(str(value))
             return value if shown == str(value) else shown
         return value
 
@@ -95,10 +93,10 @@ class Masker:
                 names = (name for k in _NAMING_KEYS if isinstance(name := value.get(k), str))
                 style = next(filter(None, (rules.style_at(parents, name) for name in names)), None)
             if style:
-                item = self._hidden(item, style)
+                item = self.hidden(item, style)
             else:
                 item = self._fields(item, (*parents, key)[-rules.reach :] if rules.reach else ())
-            yield self._patterns(key) if rules.patterns else key, item
+            yield self.patterns(key) if rules.patterns else key, item
 
     def _text(self, text: str, parents: _Path) -> str:
         if text.lstrip().startswith(("{", "[")) and (inner := _inner_json(text)) is not None:
@@ -110,12 +108,15 @@ class Masker:
             return self.mask_table(text)
         if "|" in text:
             text = mask_tables(text, self._rules, self._hide)
-        return self._patterns(mask_labelled(text, self._rules, self._hide))
+        return self.patterns(mask_labelled(text, self._rules, self._hide))
 
-    def _patterns(self, text: str) -> str:
+    def patterns(self, text: str) -> str:
         for pattern, style in self._rules.patterns:
-            text = pattern.sub(lambda found: found[0] and self._hide(found[0], style), text)  # noqa: B023
+            text = pattern.sub(partial(self._hide_match, style), text)
         return text
+
+    def _hide_match(self, style: MaskStyle, found: re.Match[str]) -> str:
+        return found[0] and self._hide(found[0], style)
 
     def _echoed(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -123,17 +124,14 @@ class Masker:
         if isinstance(value, list):
             return list_like(value, map(self._echoed, value))
         if isinstance(value, dict):
-            # A key that is a plain word is a field's name, and no echo.
-            return dict_like(
-                value,
-                (
-                    (key if key.isidentifier() and key.islower() and not key[-1].isdigit() else self._echoes.mask(key), self._echoed(item))
-                    for key, item in value.items()
-                ),
-            )
+            members = ((self._echoed_key(k), self._echoed(v)) for k, v in value.items())
+            return dict_like(value, members)
         if type(value) is int and (shown := self._echoes.mask(str(value))) != str(value):
             return shown
         return value
+
+    def _echoed_key(self, key: str) -> str:
+        return key if _is_field_name(key) else self._echoes.mask(key)
 
 
 def _inner_json(text: str) -> Any:

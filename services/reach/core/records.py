@@ -1,6 +1,5 @@
 """Turns a call into its audit events."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from reach.contracts import wire
@@ -11,17 +10,21 @@ from reach.contracts.jobs import Job
 from reach.contracts.messages import Repair, Result
 from reach.contracts.model import derived
 from reach.contracts.names import digest
-from reach.contracts.shaping import MaskStyle
+from reach.contracts.shaping import MaskRule
 from reach.contracts.snapshot import Snapshot
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.discretion import Discretion, may_hold_secret
+from reach.core.masking import masks_for
+from reach.core.masks.rules import Mask
 from reach.core.tokens import estimate_tokens
 
 
 def call_event(kind: str, job: Job, tool: Tool | None, **fields: Any) -> Event:
     """An event that says who called what, with secrets and masked fields hidden."""
-    return _discreet(_about(kind, job, fields), tool.mask if tool else {})
+    return _discreet(
+        _about(kind, job, fields), masks_for([tool.mask]) if tool and tool.mask else ()
+    )
 
 
 def final_event(job: Job, catalog: Catalog, result: Result, trail: Trail) -> Event:
@@ -45,14 +48,16 @@ def final_event(job: Job, catalog: Catalog, result: Result, trail: Trail) -> Eve
     if tool is None and job.tool not in BUILTINS:
         # A misspelled name must not lay open what the tool that was meant would hide.
         return _discreet(event, _every_mask(catalog.project))
-    return _discreet(event, tool.mask if tool else {})
+    return _discreet(event, masks_for([tool.mask]) if tool and tool.mask else ())
 
 
 @derived
-def _every_mask(project: Snapshot) -> dict[str, MaskStyle]:
-    names = {name for tool in project.tools.values() for name in tool.mask}
-    names.update(name for layer in project.layers for name in layer.fields.get("mask") or ())
-    return dict.fromkeys(names, "redact")
+def _every_mask(project: Snapshot) -> tuple[Mask, ...]:
+    rule_sets = [*(tool.mask for tool in project.tools.values()), *project.results.masks.values()]
+    for layer in project.layers:
+        stated = layer.fields.get("mask") or {}
+        rule_sets.append({name: MaskRule.model_validate(rule) for name, rule in stated.items()})
+    return tuple({mask._replace(style="redact") for mask in masks_for(rule_sets)})
 
 
 def _about(kind: str, job: Job, fields: dict[str, Any]) -> Event:
@@ -99,7 +104,7 @@ def _stages(job: Job, code: Code, total_ms: float, *, tried: bool) -> dict[str, 
     return stages
 
 
-def _discreet(event: Event, masks: Mapping[str, MaskStyle]) -> Event:
+def _discreet(event: Event, masks: tuple[Mask, ...]) -> Event:
     told = (event.args, event.sent_args, event.repairs, event.approval, event.detail)
     if not masks and not may_hold_secret((told, event.reason, event.error_msg, event.attempts)):
         return event

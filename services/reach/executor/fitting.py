@@ -19,7 +19,9 @@ async def fit(worker: Worker, payload: Payload, tool: Tool, job: Job) -> Result:
         is_json = payload.media_type == JSON
         return job.result(Code.OK, msgspec.Raw(payload.body) if is_json else payload.body.decode())
     result_id = await worker.results.put(job, payload)
-    request = ShapeRequest(caller=job.caller, result_id=result_id, budget=budget, deadline=job.deadline)
+    request = ShapeRequest(
+        caller=job.caller, result_id=result_id, budget=budget, deadline=job.deadline
+    )
     summary = await insist(
         lambda: worker.bus.ask(subjects.internal("summarize"), request, msgspec.Raw), 3
     )

@@ -45,10 +45,14 @@ def screen(payload: Payload, masks: tuple[Mask, ...], key: bytes | None, args: A
         if masker:
             text = _ESCAPED_LETTER.sub(lambda escape: chr(int(escape[1], 16)), text)
         screened = _screen_text(text, TEXT, masker)
-        screened.warnings = ["The result is not valid JSON, or nests too deep: it is shown as text."]
+        screened.warnings = [
+            "The result is not valid JSON, or nests too deep: it is shown as text."
+        ]
         return screened
     if masker:
-        value = _mask_blocks(value, masker) if payload.media_type == MCP_CONTENT else masker.mask(value)
+        value = (
+            _mask_blocks(value, masker) if payload.media_type == MCP_CONTENT else masker.mask(value)
+        )
     return Payload(wire.encode(value), payload.media_type, warnings)
 
 

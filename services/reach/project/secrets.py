@@ -39,7 +39,7 @@ def map_texts(value: Any, change: Callable[[str, Trail], Any], trail: Trail = ()
 
 
 def _fields(trail: Trail) -> list[str]:
-    if trail[0] in _TOOL_SECTIONS:
+    if trail[0] in _TOOL_SECTIONS or trail[:2] == ("results", "masks"):
         return []
     steps = trail[2:] if trail[0] in _NAMED_SECTIONS else trail
     return [step for step in steps if isinstance(step, str)]

@@ -62,7 +62,9 @@ class Echoes:
         pieces, done = [], 0
         for word in _WORD.finditer(text):
             for phrase in self._by_word.get(word[0], ()):
-                start = text.find(phrase, max(done, word.end() - len(phrase)), word.start() + len(phrase))
+                start = text.find(
+                    phrase, max(done, word.end() - len(phrase)), word.start() + len(phrase)
+                )
                 if start >= 0:
                     pieces += [text[done:start], self._shown[phrase]]
                     done = start + len(phrase)

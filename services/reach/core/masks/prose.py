@@ -16,7 +16,7 @@ _LABEL = re.compile(r"""[^:=：<>\t\n,;{}()]*$""")
 _ELEMENT = re.compile(r"<([\w:.-]+)[^<>]*$")
 _LONGEST_LABEL = 80
 _LEAD = re.compile(r"""[=>]?(?:\*\*)?(?:\s*(?=["'\[{\d+])|[ \t]*)""")
-_QUOTED = re.compile(r'''(\\*["'])((?:(?!\1)(?:\\.|[^\\]))*+)''', re.DOTALL)
+_QUOTED = re.compile(r"""(\\*["'])((?:(?!\1)(?:\\.|[^\\]))*+)""", re.DOTALL)
 _BARE_IN_JSON = re.compile(r"[^,}\]\r\n]*")
 _BARE_IN_QUERY = re.compile(r"""(?:[^\s&;,"'<>]| (?![\w.-]+=))*""")
 _BARE_IN_PROSE = re.compile(r"""(?:[^\r\n\t,;|"，；。]|,(?! ?[\w ]{1,30}[:=]))*""")
