@@ -46,7 +46,8 @@ class LazyDict(dict[str, Any]):
         return load(super().__getitem__(key))
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default
+        held = super().get(key)
+        return default if held is None else load(held)
 
     def values(self) -> Any:
         return LazyList(super().values())
@@ -102,7 +103,5 @@ def is_too_deep(text: bytes) -> bool:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     outline = text.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(outline.split(b'"')[::2])
-    for _ in range(MAX_DEPTH):
-        if not (brackets := brackets.replace(b"[]", b"")):
-            return False
-    return True
+    # Each round takes away the innermost level.
+    return all(brackets := brackets.replace(b"[]", b"") for _ in range(MAX_DEPTH))
