@@ -36,7 +36,7 @@ class LazyList(list[Any]):
         return LazyList(held) if isinstance(index, slice) else _parse(held)
 
     def has_lists(self) -> bool:
-        return any(memoryview(item)[:1] == b"[" for item in super().__iter__())
+        return any(_opening(item) == "[" for item in super().__iter__())
 
 
 class LazyDict(dict[str, Any]):
@@ -56,15 +56,19 @@ class LazyDict(dict[str, Any]):
         return ((key, load(held)) for key, held in super().items())
 
 
+def _opening(text: bytes | Raw) -> str:
+    return chr(memoryview(text)[0])
+
+
 def load(text: bytes | Raw) -> Any:
     """The value of compact JSON. Numbers with a fraction or an exponent are `Decimal`s."""
     if len(text) <= LAZY_BYTES:
         return _parse(text)
-    opening = memoryview(text)[:1]
-    if opening == b"[":
+    opening = _opening(text)
+    if opening == "[":
         items = _split_list(text)
         return [load(item) for item in items] if len(items) <= _FEW_MEMBERS else LazyList(items)
-    if opening == b"{":
+    if opening == "{":
         members = LazyDict(_split_object(text))
         return dict(members.items()) if len(members) <= _FEW_MEMBERS else members
     return _parse(text)
