@@ -1,16 +1,24 @@
 """The SDK."""
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator, Iterable
+from datetime import datetime
 from typing import Any, Self, TypedDict, Unpack
 
+import msgspec
+
 from reach.client.address import find_agent_key, find_url
+from reach.client.lists import whole_list
+from reach.client.providers import PROVIDERS, call_id_for
 from reach.client.transports import Transport, open_transport
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
+from reach.contracts.discovery import ToolList
 from reach.contracts.limits import MAX_CALL_BYTES
 from reach.contracts.messages import Call, Result, failure
 from reach.contracts.names import auto_call_id, new_id
+from reach.core.prompt import system_prompt
 
 Args = dict[str, Any] | str | None
 
@@ -23,6 +31,7 @@ class Options(TypedDict, total=False):
     tenant_id: str | None
     reason: str | None
     version: str | None
+    listed_at: datetime | None
     timeout_ms: int | None
     max_tokens: int | None
 
@@ -91,24 +100,61 @@ class AsyncClient:
             task = await finished.get()
             yield positions[task], task.result()
 
-    async def tools(self, format: str = "mcp") -> list[dict[str, Any]]:
-        """The tools that this agent may call, in a model provider's format."""
-        tools: list[dict[str, Any]] = (await self.call("list_tools", {"format": format})).unwrap()[
-            "tools"
-        ]
-        return tools
+    async def list_tools(self, format: str = "mcp", **options: Unpack[Options]) -> ToolList:
+        """The tools that this agent may call, in a provider's format, with health and cost."""
 
-    async def get_schema(self, tool: str) -> dict[str, Any]:
+        async def read_page(args: dict[str, Any]) -> ToolList:
+            page = await self.call("list_tools", args, **options)
+            return msgspec.convert(page.unwrap(), ToolList)
+
+        return await whole_list(read_page, {"format": format})
+
+    async def tools(self, format: str = "mcp", **options: Unpack[Options]) -> list[dict[str, Any]]:
+        """The list to give a model. Calls carry its time from now on, and warn once it is old."""
+        listed = await self.list_tools(format, **options)
+        self._options["listed_at"] = listed.generated_at
+        for warning in listed.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return listed.tools
+
+    async def find_tools(
+        self, query: str, limit: int = 5, format: str = "mcp", **options: Unpack[Options]
+    ) -> list[dict[str, Any]]:
+        """The tools that fit the query, best first."""
+        args = {"query": query, "limit": limit, "format": format}
+        return list((await self.call("find_tools", args, **options)).unwrap()["tools"])
+
+    async def get_schema(self, tool: str, **options: Unpack[Options]) -> dict[str, Any]:
         """A tool's input schema."""
-        for listed in await self.tools():
-            if listed["name"] == tool:
-                return dict(listed["inputSchema"])
+        for found in await self.find_tools(tool, 1, **options):
+            if found["name"] == tool:
+                return dict(found["inputSchema"])
         raise ReachError(Code.UNKNOWN_TOOL, f"You have no tool named '{tool}'.")
+
+    async def system_prompt(self, **options: Unpack[Options]) -> str:
+        """Advice for a model on using its tools, with their `examples`."""
+        return system_prompt((await self.list_tools(**options)).tools)
+
+    async def run_tool_calls(
+        self, turn: Any, format: str = "openai", **options: Unpack[Options]
+    ) -> list[dict[str, Any]]:
+        """Runs the tool calls of a model's response in parallel. Returns the messages to append."""
+        if format not in PROVIDERS:
+            raise ValueError(f"'format' is one of {', '.join(PROVIDERS)}, not '{format}'")
+        calls = PROVIDERS[format].calls(turn)
+        shared = self._on_one_trace(options)
+        results = await asyncio.gather(
+            *(self.call(c.tool, c.args, **(shared | {"call_id": call_id_for(c.id)})) for c in calls)
+        )
+        return PROVIDERS[format].messages(list(zip(calls, results, strict=True)))
+
+    def _on_one_trace(self, options: Options) -> Options:
+        return options | {"trace_id": (self._options | options).get("trace_id") or new_id()}
 
     def _launch(
         self, calls: Iterable[tuple[str, Args]], options: Options
     ) -> list[asyncio.Task[Result]]:
-        options["trace_id"] = (self._options | options).get("trace_id") or new_id()
+        options = self._on_one_trace(options)
         return [asyncio.create_task(self.call(tool, args, **options)) for tool, args in calls]
 
     async def _send(self, call: Call) -> Result:

@@ -62,6 +62,10 @@ class Client:
     wait = _blocking(AsyncClient.wait)
     cancel = _blocking(AsyncClient.cancel)
     gather = _blocking(AsyncClient.gather)
+    list_tools = _blocking(AsyncClient.list_tools)
+    find_tools = _blocking(AsyncClient.find_tools)
+    system_prompt = _blocking(AsyncClient.system_prompt)
+    run_tool_calls = _blocking(AsyncClient.run_tool_calls)
     tools = _blocking(AsyncClient.tools)
     get_schema = _blocking(AsyncClient.get_schema)
 

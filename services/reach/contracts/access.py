@@ -74,6 +74,8 @@ class Agent(Model):
     acts_for: Literal["any"] | None = None
     # Its MCP client puts questions to the person at the keyboard, whose answer then counts.
     speaks_for_user: bool = False
+    # `search` lists only the built-in tools, with which it finds and calls the others.
+    discovery: Literal["list", "search"] = "list"
     budget: Budget | None = None
     # Over all its tools.
     rate_limit: Rate | None = None

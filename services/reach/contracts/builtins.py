@@ -4,8 +4,10 @@ from typing import Any
 
 from reach.contracts.tools import Tool
 
+CALL_TOOL = "call_tool"
+
 _TEXT = {"type": "string"}
-_FORMAT = {"enum": ["mcp", "openai", "anthropic", "gemini"]}
+_FORMAT = {"enum": ["mcp", "openai", "openai-responses", "anthropic", "gemini"]}
 
 
 def _tool(name: str, description: str, required: list[str], **properties: Any) -> Tool:
@@ -16,15 +18,28 @@ def _tool(name: str, description: str, required: list[str], **properties: Any) -
 BUILTINS = {
     tool.name: tool
     for tool in (
-        _tool("list_tools", "Lists the tools that you may call now.", [], format=_FORMAT),
+        _tool(
+            "list_tools",
+            "Lists the tools that you may call now.",
+            [],
+            format=_FORMAT,
+            after={"type": "string", "description": "The `next` of a list that was not whole."},
+        ),
         _tool(
             "find_tools",
             "Searches your tools by what they do. Returns their definitions, best first.",
             ["query"],
-            query=_TEXT,
+            query={"type": "string", "description": "What the tool should do, in a few words."},
             limit={"type": "integer", "minimum": 1},
             format=_FORMAT,
         ),
+        _tool(
+            CALL_TOOL,
+            "Calls one of your tools by name. Find it, and its arguments, with find_tools.",
+            ["tool"],
+            tool=_TEXT,
+            args={"type": ["object", "string"], "description": "Its arguments, as a JSON object."},
+        ).model_copy(update={"effect": "write"}),
         _tool(
             "tool_status",
             "Says whether a tool can be reached now, why not, and what to use instead.",

@@ -1,5 +1,6 @@
 """What an agent sends and what it gets back."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -25,6 +26,8 @@ class Call(Struct, forbid_unknown_fields=True, omit_defaults=True):
     tenant_id: str | None = None
     reason: str | None = None
     version: str | None = None
+    # The `generated_at` of the tool list that the call was made from.
+    listed_at: datetime | None = None
     timeout_ms: Positive | None = None
     max_tokens: Count | None = None
     is_async: bool | None = field(default=None, name="async")

@@ -1,22 +1,62 @@
-"""A tool as a model's client lists it."""
+"""Which tools an agent is shown, and the list that is made of them."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 
-from reach.contracts.model import derived
+import msgspec
+
+from reach.contracts import wire
+from reach.contracts.access import Agent
+from reach.contracts.builtins import BUILTINS, CALL_TOOL
+from reach.contracts.discovery import ToolList, ToolStatus
+from reach.contracts.resilience import Health
 from reach.contracts.tools import Tool
-from reach.core.schemas import visible_schema
+from reach.core.catalog import Catalog
+from reach.core.formats.definitions import FORMATS, Definition
+from reach.core.search import findable
+
+_OUT_OF_SERVICE = ("unavailable", "maintenance")
 
 
-@derived
-def mcp_definition(tool: Tool) -> dict[str, Any]:
-    return {
-        "name": tool.name,
-        "description": tool.description,
-        "inputSchema": visible_schema(tool),
-        "annotations": {
-            "readOnlyHint": tool.effect == "read",
-            "destructiveHint": tool.effect == "destructive",
-            "idempotentHint": tool.effect == "read" or tool.idempotent,
-        },
-        "_meta": {"reach/version": tool.version},
-    }
+def listed_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
+    """Its own by name, then the built-in ones: a stable order keeps prompts cached."""
+    if agent.discovery == "search":
+        return list(BUILTINS.values())
+    own = [catalog.tools[name] for name in sorted(findable(catalog, agent))]
+    return own and own + [tool for tool in BUILTINS.values() if tool.name != CALL_TOOL]
+
+
+def make_list(
+    tools: Iterable[Tool],
+    format: str,
+    health_of: Callable[[Tool], Health],
+    max_bytes: int,
+    confidences: Mapping[str, float] | None = None,
+) -> ToolList:
+    """A tool that can't be called now is marked in MCP's format, and left out of the others."""
+    made, last = ToolList([], {}, datetime.now(UTC)), None
+    for tool in tools:
+        health = health_of(tool)
+        cost = tool.cost.model_dump(exclude_none=True) if tool.cost else None
+        confidence = round(confidences[tool.name], 2) if confidences else None
+        status = ToolStatus(health.state, health.score, cost, confidence)
+        definition = FORMATS[format].define(tool)
+        encoded = wire.encode(_with_status(definition, status) if format == "mcp" else definition)
+        max_bytes -= len(encoded) + len(wire.encode({tool.name: status}))
+        if max_bytes < 0 and last:
+            made.next = last
+            break
+        made.status[last := tool.name] = status
+        if format == "mcp" or health.state not in _OUT_OF_SERVICE:
+            made.tools.append(msgspec.Raw(encoded))
+    return made
+
+
+def _with_status(definition: Definition, status: ToolStatus) -> Definition:
+    told = {f"reach/{name}": value for name, value in msgspec.to_builtins(status).items()}
+    marked = definition | {"_meta": definition["_meta"] | told}
+    if status.state in _OUT_OF_SERVICE:
+        marked["description"] = f"[Unavailable now: don't call it.] {definition['description']}"
+    if status.confidence is not None:
+        marked["confidence"] = status.confidence
+    return marked

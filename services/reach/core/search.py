@@ -8,6 +8,7 @@ from rapidfuzz import fuzz, process
 
 from reach.contracts.access import Agent
 from reach.contracts.resilience import Health
+from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.policy import callable_tools
 from reach.core.text_index import Match, TextIndex
@@ -15,7 +16,7 @@ from reach.core.text_index import Match, TextIndex
 # So many tools are indexed in a few hundredths of a second, which a worker can wait for.
 _INDEXED_AT_ONCE = 500
 _NEAR_SPELLING = 75
-_WORTH_SUGGESTING = 0.2
+_WORTH_SUGGESTING = 0.12
 # Fits within this share of each other are a tie.
 _TIE = 0.9
 
@@ -58,13 +59,14 @@ def similar_tools(catalog: Catalog, agent: Agent, text: str, limit: int = 3) -> 
 
 
 def break_ties(
-    matches: Sequence[Match], catalog: Catalog, health: Callable[[str], Health]
+    matches: Sequence[Match], catalog: Catalog, health: Callable[[Tool], Health]
 ) -> list[Match]:
     """Among tools that fit about equally, the healthier comes first, then the cheaper."""
     keys, leader = {}, float("inf")
     for match in matches:
         if match.fit < leader * _TIE:
             leader = match.fit
-        cost = catalog.tools[match.name].cost
-        keys[match] = -leader, -round(health(match.name).score, 1), cost.per_call if cost else 0
+        tool = catalog.tools[match.name]
+        price = tool.cost.per_call if tool.cost else 0
+        keys[match] = -leader, -round(health(tool).score, 1), price
     return sorted(matches, key=keys.__getitem__)

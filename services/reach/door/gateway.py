@@ -3,13 +3,16 @@
 import time
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from reach.client.courier import Courier, OnProgress
+from reach.client.lists import whole_list
 from reach.contracts import subjects, wire
 from reach.contracts.builtins import BUILTINS
+from reach.contracts.discovery import ToolList
 from reach.contracts.jobs import Envelope
-from reach.contracts.messages import Call
+from reach.contracts.messages import Call, RawResult
 from reach.contracts.names import auto_call_id
 from reach.core.traceparent import is_tracing
 from reach.door.auth import Authenticator
@@ -21,6 +24,10 @@ CALL_HEADERS = {
     "Reach-Session": "session_id",
     "Idempotency-Key": "call_id",
 }
+
+
+class _RawToolList(ToolList):
+    tools: list[msgspec.Raw]
 
 
 class Door:
@@ -58,6 +65,15 @@ class Door:
 
     async def builtin(self, request: web.BaseRequest, tool: str, args: dict[str, Any]) -> bytes:
         return await self.send(await self.envelope(request), tool, wire.encode(Call(tool, args)))
+
+    async def tools(self, envelope: Envelope, args: dict[str, Any]) -> ToolList:
+        """The agent's whole list. Its entries stay JSON text."""
+
+        async def read_page(args: dict[str, Any]) -> ToolList:
+            answer = await self.send(envelope, "list_tools", wire.encode(Call("list_tools", args)))
+            return wire.decode(wire.decode(answer, RawResult).unwrap(), _RawToolList)
+
+        return await whole_list(read_page, args)
 
 
 def _text(header: str) -> str:

@@ -7,12 +7,15 @@ import msgspec
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.tools import Tool
+from reach.core.formats.renaming import with_own_names
 from reach.core.schemas import input_validator
 from reach.guard.intake import check_depth, too_deep
 
 
 def checked_arguments(tool: Tool, sent: dict[str, Any] | str | None) -> dict[str, Any]:
-    args = _from_text(sent) if isinstance(sent, str) else sent or {}
+    args: dict[str, Any] = with_own_names(
+        tool, _from_text(sent) if isinstance(sent, str) else sent or {}
+    )
     validator = input_validator(tool)
     if not validator.is_valid(args):
         faults = "; ".join(error.message[:200] for error in validator.iter_errors(args))

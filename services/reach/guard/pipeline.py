@@ -4,7 +4,7 @@ import logging
 
 from reach.contracts import subjects, wire
 from reach.contracts.access import Agent
-from reach.contracts.builtins import BUILTINS
+from reach.contracts.builtins import BUILTINS, CALL_TOOL
 from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
 from reach.contracts.jobs import Envelope, Job
 from reach.contracts.messages import Call, Result
@@ -14,6 +14,7 @@ from reach.guard.admission import Admission
 from reach.guard.arguments import checked_arguments
 from reach.guard.builtins import run_builtin
 from reach.guard.decision import authorize, prepare
+from reach.guard.discovery import unwrap_call, warn_of_stale_list
 from reach.guard.identity import identify
 from reach.guard.intake import blank_job, read_call
 from reach.runtime.ledger import entry_key
@@ -61,6 +62,8 @@ class Pipeline:
         if agent is None:
             raise ReachError(Code.UNAUTHENTICATED, "This agent is not in the project.")
         job.caller = identify(agent, envelope, call)
+        if job.tool == CALL_TOOL:
+            unwrap_call(call, job)
         job.key = entry_key(job.caller, job.call_id)
         job.fingerprint = digest(wire.encode_sorted([job.tool, call.args or {}]))
         if builtin := BUILTINS.get(job.tool):
@@ -69,6 +72,7 @@ class Pipeline:
             job.revision = self._worker.registry.catalog.revision
             await self._answer(job, await run_builtin(self._worker, job))
         else:
+            warn_of_stale_list(call, job)
             await self._admit(agent, call, job, resend)
 
     async def _admit(self, agent: Agent, call: Call, job: Job, resend: bool) -> None:

@@ -1,19 +1,79 @@
-"""Serves the tool lists."""
+"""Serves the tool lists and the search."""
 
-from datetime import UTC, datetime
-from typing import Any
+import asyncio
+from itertools import islice
 
 from reach.contracts import subjects
+from reach.contracts.access import Agent
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.discovery import ToolList
 from reach.contracts.jobs import Job
-from reach.core.listing import mcp_definition
-from reach.core.policy import callable_tools
+from reach.contracts.resilience import Health
+from reach.contracts.tools import Tool
+from reach.core.catalog import Catalog
+from reach.core.formats.definitions import FORMATS
+from reach.core.listing import listed_tools, make_list
+from reach.core.search import break_ties, findable, index_of
 from reach.runtime.worker import Worker
+
+_DEFAULT_FOUND = 5
+# Ties are broken among more tools than were asked for, so that a healthy one can move up.
+_SPARE_CANDIDATES = 20
+# What the messages around a list may need.
+_WRAPPING_BYTES = 64 * 1024
+
+
+class Lists:
+    def __init__(self, worker: Worker) -> None:
+        self._registry = worker.registry
+        self._nats = worker.bus.nats
+
+    async def list_tools(self, job: Job) -> ToolList:
+        tools = listed_tools(*await self._asker(job))
+        format, names = job.args.get("format", "mcp"), [tool.name for tool in tools]
+        after = job.args.get("after")
+        if after and after not in names:
+            raise ReachError(Code.CONFLICT, "Your tools have changed. List them from the start.")
+        rest = tools[names.index(after) + 1 :] if after else tools
+        made = await asyncio.to_thread(make_list, rest, format, self._health, self._room)
+        if (most := FORMATS[format].most_tools) and len(tools) > most:
+            made.warnings = [
+                f"This provider takes {most} tools in a request, and there are {len(tools)}. "
+                "Give the agent `discovery: search`, or fewer tools."
+            ]
+        return made
+
+    async def find_tools(self, job: Job) -> ToolList:
+        catalog, agent = await self._asker(job)
+        limit, health = int(job.args.get("limit", _DEFAULT_FOUND)), self._health
+        index = await asyncio.shield(asyncio.wrap_future(index_of(catalog)))
+        query, among = job.args["query"], findable(catalog, agent)
+        matches = index.search(query, among, limit + _SPARE_CANDIDATES)
+        ranked = {query: 1.0} if query in among else {}
+        for match in break_ties(matches, catalog, health):
+            ranked.setdefault(match.name, match.confidence)
+        found = dict(islice(ranked.items(), limit))
+        tools = [catalog.tools[name] for name in found]
+        made = make_list(tools, job.args.get("format", "mcp"), health, self._room, found)
+        if made.next:
+            raise ReachError(Code.TOO_LARGE, "So many tools don't fit one answer. Lower 'limit'.")
+        return made
+
+    def _health(self, tool: Tool) -> Health:
+        if tool.state == "maintenance":
+            return Health("maintenance", 0)
+        return self._registry.health(tool.name)
+
+    @property
+    def _room(self) -> int:
+        return self._nats.max_payload - _WRAPPING_BYTES
+
+    async def _asker(self, job: Job) -> tuple[Catalog, Agent]:
+        catalog = await self._registry.catch_up(job.revision)
+        return catalog, catalog.project.agents.get(job.caller.agent) or Agent()
 
 
 def serve_lists(worker: Worker) -> None:
-    async def list_tools(job: Job) -> dict[str, Any]:
-        catalog = await worker.registry.catch_up(job.revision)
-        tools = callable_tools(catalog, catalog.project.agents[job.caller.agent])
-        return {"tools": list(map(mcp_definition, tools)), "generated_at": datetime.now(UTC)}
-
-    worker.serve(subjects.builtin("list_tools"), Job, list_tools)
+    lists = Lists(worker)
+    worker.serve(subjects.builtin("list_tools"), Job, lists.list_tools)
+    worker.serve(subjects.builtin("find_tools"), Job, lists.find_tools)
