@@ -8,8 +8,14 @@ if TYPE_CHECKING:
     from reach.client.synchronous import Client as Client
     from reach.contracts.codes import Code as Code
     from reach.contracts.codes import ReachError as ReachError
+    from reach.contracts.messages import Progress as Progress
     from reach.contracts.messages import Result as Result
+    from reach.contracts.shaping import Payload as Payload
+    from reach.core.functions import Context as Context
     from reach.core.functions import register as register
+    from reach.executor.connectors.base import Delivery as Delivery
+    from reach.executor.connectors.base import Request as Request
+    from reach.executor.connectors.base import ToolFailure as ToolFailure
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
@@ -18,6 +24,12 @@ _HOMES = {
     "Code": "reach.contracts.codes",
     "ReachError": "reach.contracts.codes",
     "Result": "reach.contracts.messages",
+    "Context": "reach.core.functions",
+    "Delivery": "reach.executor.connectors.base",
+    "Payload": "reach.contracts.shaping",
+    "Progress": "reach.contracts.messages",
+    "Request": "reach.executor.connectors.base",
+    "ToolFailure": "reach.executor.connectors.base",
     "register": "reach.core.functions",
 }
 

@@ -1,8 +1,9 @@
-"""Python functions as tools."""
+"""What the author of a Python tool uses: the decorator and the context."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar, get_type_hints, overload
+import threading
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -12,34 +13,44 @@ _MARK = "__reach_tool__"
 @overload
 def register(function: F, /) -> F: ...
 @overload
-def register(**rules: Any) -> Callable[[F], F]: ...
-def register(function: Any = None, /, **rules: Any) -> Any:
-    """Makes a function in `tools/` a tool. Takes `name` and any field of a tool entry."""
+def register(name: str = ..., **rules: Any) -> Callable[[F], F]: ...
+def register(name: Any = None, **rules: Any) -> Any:
+    """Makes a function in `tools/` a tool. Takes `parameters` and any field of a tool entry."""
 
-    def mark(target: F) -> F:
-        setattr(target, _MARK, rules)
-        return target
+    def mark(function: F) -> F:
+        setattr(function, _MARK, rules | {"name": name} if isinstance(name, str) else rules)
+        return function
 
-    return mark(function) if function else mark
-
-
-def is_registered(candidate: object) -> bool:
-    return inspect.isfunction(candidate) and hasattr(candidate, _MARK)
+    return mark(name) if callable(name) else mark
 
 
-def describe(function: Callable[..., Any]) -> dict[str, Any]:
-    """The tool entry that a function's signature, docstring and decorator give."""
-    from pydantic import create_model
+def stated_by(candidate: object) -> dict[str, Any] | None:
+    """What `register` was given, or None for anything that is not registered."""
+    return getattr(candidate, "__dict__", {}).get(_MARK) if callable(candidate) else None
 
-    hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {
-        name: (hints.get(name, Any), ... if given.default is given.empty else given.default)
-        for name, given in inspect.signature(function).parameters.items()
-    }
-    return {
-        "name": function.__name__,
-        "description": inspect.getdoc(function) or "",
-        "input_schema": create_model(function.__name__, **fields).model_json_schema(),
-        "handler": f"{function.__module__}.{function.__name__}",
-        **getattr(function, _MARK, {}),
-    }
+
+class _Done:
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Given to a parameter of this type, which the model never sees."""
+
+    agent: str = ""
+    user_id: str | None = None
+    tenant_id: str | None = None
+    session_id: str | None = None
+    call_id: str = ""
+    trace_id: str = ""
+    # Set once nobody waits for the result: the call was cancelled, or its deadline passed.
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    on_progress: Callable[[float, float | None, str | None], object] = lambda *_: None
+
+    def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> _Done:
+        """Tells the caller how far the call is. Awaiting it is optional."""
+        self.on_progress(progress, total, message)
+        return _Done()

@@ -1,62 +1,137 @@
 """Keeps one live connector for each that the project configures."""
 
 import asyncio
+from dataclasses import dataclass
 
+from reach.contracts.binding import ConnectorConfig
 from reach.contracts.codes import Code
+from reach.contracts.shaping import Payload
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.placeholders import MissingVariable, expand
-from reach.executor.connectors.base import Connector, Delivery, ToolFailure
-from reach.executor.connectors.http import Http
-from reach.executor.connectors.python import PythonFunctions
+from reach.executor.concealment import Conceal, concealer, variables_in
+from reach.executor.connectors.base import Connector, Delivery, Request, ToolFailure
+from reach.executor.connectors.kinds import make_connector
+from reach.executor.connectors.python.connector import PythonFunctions
 from reach.project.environment import read_environment
+from reach.project.user_code import user_environment
 from reach.runtime.worker import Worker
+
+
+@dataclass(eq=False)
+class _Open:
+    connector: Connector
+    conceal: Conceal
+    # With its placeholders filled in.
+    config: ConnectorConfig | None = None
+    calls: int = 0
+
+
+@dataclass(slots=True)
+class _Route:
+    """Leads each try to the connector as it is by then."""
+
+    connections: "Connections"
+    name: str | None
+
+    async def call(self, request: Request) -> Payload:
+        opened = self.connections.open(self.name)
+        opened.calls += 1
+        try:
+            return await opened.connector.call(request)
+        except ToolFailure as failure:
+            failure.message = opened.conceal(failure.message)
+            raise
+        finally:
+            opened.calls -= 1
+
+    async def check(self) -> None:
+        opened = self.connections.open(self.name)
+        try:
+            await opened.connector.check()
+        except ToolFailure as failure:
+            failure.message = opened.conceal(failure.message)
+            raise
+
+    async def close(self) -> None:
+        """`Connections` closes what it opened."""
 
 
 class Connections:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._catalog = worker.registry.catalog
-        self._open: dict[str | None, Connector] = {}
+        self._project = worker.registry.catalog.project
+        self._functions = PythonFunctions(worker.settings.folder)
+        self._open: dict[str | None, _Open] = {None: _Open(self._functions, str)}
+        self._retiring: set[_Open] = set()
+        self._reload_functions()
         worker.registry.on_change(self._retire_changed)
 
     def of(self, tool: Tool) -> Connector:
+        return _Route(self, tool.connector)
+
+    def open(self, name: str | None) -> _Open:
         """Opened on first use, so that a pool needs only its own tools' secrets."""
-        if tool.connector not in self._open:
-            self._open[tool.connector] = self._connect(tool.connector)
-        return self._open[tool.connector]
+        if name is not None and name not in self._open:
+            config, conceal = self._configured(name)
+            connector = make_connector(name, config, self._worker, conceal)
+            self._open[name] = _Open(connector, conceal, config)
+        return self._open[name]
+
+    def retire(self, name: str) -> None:
+        """Closes it once its calls have ended. The next call opens another."""
+        if opened := self._open.pop(name, None):
+            self._retiring.add(opened)
+            self._worker.background(self._close_when_idle(opened))
 
     async def close(self) -> None:
-        await asyncio.gather(*(connector.close() for connector in self._open.values()))
+        await asyncio.gather(
+            *(o.connector.close() for o in {*self._open.values(), *self._retiring})
+        )
 
-    def _connect(self, name: str | None) -> Connector:
-        folder = self._worker.settings.folder
-        if name is None:
-            return PythonFunctions(folder)
-        config = self._catalog.project.connectors[name]
+    def _configured(self, name: str) -> tuple[ConnectorConfig, Conceal]:
+        if (config := self._project.connectors.get(name)) is None:
+            raise _unusable(name, "it was removed")
+        stated = config.model_dump(exclude_unset=True)
+        environment = read_environment(self._worker.settings.folder)
         try:
-            filled = expand(config.model_dump(exclude_unset=True), read_environment(folder))
+            filled = config.model_validate(expand(stated, environment))
         except MissingVariable as error:
-            message = f"The connector '{name}' can't be used: {error}."
-            raise ToolFailure(Code.UNAVAILABLE, message, Delivery.NEVER_LEFT) from None
-        assert config.type == "http"
-        return Http(config.model_validate(filled))
+            raise _unusable(name, str(error)) from None
+        except ValueError:
+            raise _unusable(name, "a variable gives one of its fields an invalid value") from None
+        return filled, concealer(variables_in(stated, environment))
+
+    def _reload_functions(self) -> None:
+        catalog = self._worker.registry.catalog
+        hashes = {*catalog.agent_by_key, *catalog.operator_by_key}
+        environment = user_environment(self._worker.settings.folder, hashes)
+        if (self._project.code_stamp, environment) != self._functions.loaded:
+            conceal = self._open[None].conceal = concealer(environment.items())
+            self._functions.reload(self._project.code_stamp, environment, conceal)
 
     def _retire_changed(self, catalog: Catalog) -> None:
-        old, new = self._catalog.project, catalog.project
-        longest_ms = max((tool.timeout_ms for tool in self._catalog.tools.values()), default=0)
-        self._catalog = catalog
-        for name in list(self._open):
-            if name is None:
-                changed = old.code_stamp != new.code_stamp
-            else:
-                changed = old.connectors.get(name) != new.connectors.get(name)
-            if changed or old.secrets_stamp != new.secrets_stamp:
-                self._worker.background(_close_later(self._open.pop(name), longest_ms / 1000))
+        old, new, self._project = self._project, catalog.project, catalog.project
+        if old is new:
+            return
+        self._reload_functions()
+        for name, opened in list(self._open.items()):
+            if name is None or opened.config is None:
+                continue
+            try:
+                is_same = self._configured(name)[0] == opened.config
+            except ToolFailure:
+                is_same = False
+            if not is_same or (opened.config.type == "custom" and old.code_stamp != new.code_stamp):
+                self.retire(name)
+
+    async def _close_when_idle(self, opened: _Open) -> None:
+        while opened.calls:
+            await asyncio.sleep(0.05)
+        await opened.connector.close()
+        self._retiring.discard(opened)
 
 
-async def _close_later(connector: Connector, seconds: float) -> None:
-    try:
-        await asyncio.sleep(seconds)
-    finally:
-        await connector.close()
+def _unusable(name: str, cause: str) -> ToolFailure:
+    message = f"The connector '{name}' can't be used: {cause}."
+    return ToolFailure(Code.UNAVAILABLE, message, Delivery.NEVER_LEFT)

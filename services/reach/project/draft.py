@@ -19,6 +19,8 @@ class Draft:
     main: Document
     # Connectors still hold their literal secrets, and `${NAME}` unexpanded.
     settings: ProjectSettings = field(default_factory=ProjectSettings)
+    # The key of each agent and operator, by name.
+    keys: dict[str, str] = field(default_factory=dict)
     # What files state about tools, from the weakest to the strongest of equal entries.
     layers: list[Layer] = field(default_factory=list)
     # What importers found, by tool name. Any entry overrides it.

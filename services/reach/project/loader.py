@@ -14,20 +14,14 @@ from reach.project.environment import check_env_file, keep_literals, read_enviro
 from reach.project.files import PROJECT_FILE, stamp, tool_files, watched_files
 from reach.project.identities import read_keys
 from reach.project.problems import Problem, ProjectError
-from reach.project.python_tools import find_python_tools
+from reach.project.python_import import import_functions
 from reach.project.secrets import lift_secrets
 from reach.project.settings import read_settings
-
-
-def _import_functions(draft: Draft) -> None:
-    for entry in find_python_tools(draft.folder):
-        draft.imply(entry.pop("name"), entry, "tools")
-
 
 # Each sees the settings and entries, calls `draft.imply` for every tool that it finds, adds to
 # `draft.files` and `draft.warnings`, and may raise `ProjectError`.
 IMPORTERS: list[Callable[[Draft], None]] = [
-    _import_functions,
+    import_functions,
 ]
 
 
@@ -66,7 +60,7 @@ def load_project(folder: Path) -> Project:
     before = draft.settings
     with draft.collecting():
         read_settings(draft)
-    keys = read_keys(draft)
+    keys = draft.keys = read_keys(draft)
     has_settings = draft.settings is not before
     read_entries(draft)
     if not has_settings:

@@ -23,7 +23,7 @@ def tool_faults(
     yield from _binding_faults(tool, connectors)
     for field in ("input_schema", "returns"):
         is_new = field in tool.origins or not is_imported
-        if is_new and (cause := _schema_fault(getattr(tool, field))):
+        if is_new and (cause := schema_fault(getattr(tool, field))):
             yield field, f"has an invalid JSON Schema in `{field}`: {cause}."
             return
     if tool.input_schema.get("type", "object") != "object":
@@ -50,7 +50,7 @@ def _binding_faults(tool: Tool, connectors: Mapping[str, ConnectorConfig]) -> It
             yield field, f"has `{field}`, which its {kind} connector can't run."
 
 
-def _schema_fault(schema: Schema | None) -> str | None:
+def schema_fault(schema: Schema | None) -> str | None:
     try:
         compile_schema(schema or {})
     except ValueError as error:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Job
+from reach.contracts.limits import MAX_RESULT_BYTES, MIB
 from reach.contracts.messages import Progress
 from reach.contracts.shaping import Payload
 from reach.contracts.tools import Tool
@@ -43,6 +44,22 @@ class ToolFailure(ReachError):
     @property
     def may_have_run(self) -> bool:
         return self.delivery in (Delivery.ANSWERED, Delivery.UNKNOWN)
+
+
+class Unshowable(ToolFailure):
+    """The tool ran and succeeded, but its result can't be passed on."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(code, message, Delivery.ANSWERED)
+
+
+def too_large() -> Unshowable:
+    message = f"The result is over {MAX_RESULT_BYTES // MIB} MiB. Ask for less."
+    return Unshowable(Code.TOO_LARGE, message)
+
+
+def unreachable(message: str, delivery: Delivery = Delivery.NEVER_LEFT) -> ToolFailure:
+    return ToolFailure(Code.UNAVAILABLE, message, delivery, transient=True)
 
 
 @dataclass(slots=True)

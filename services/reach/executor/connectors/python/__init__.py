@@ -1,0 +1,1 @@
+"""Tools that are Python functions. Each module runs in a process of its own."""

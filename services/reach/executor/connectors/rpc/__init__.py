@@ -1,0 +1,1 @@
+"""JSON-RPC, which both MCP servers and the hosts of Python tools speak."""
