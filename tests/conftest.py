@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.postgres import new_database, postgres_server
 from tests.support.upstream import Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -11,3 +12,15 @@ settings.load_profile("seeded")
 async def upstream():
     async with Upstream() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def postgres_url(postgres):
+    """An empty database for the module."""
+    return new_database(postgres)

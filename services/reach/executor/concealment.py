@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from reach.core.masking import HIDDEN
+from reach.core.masks.rules import HIDDEN
 from reach.core.placeholders import PLACEHOLDER
 from reach.project.documents import Trail
 from reach.project.secrets import map_texts

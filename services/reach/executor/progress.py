@@ -1,6 +1,7 @@
 """Passes a tool's progress on to its caller, however often the tool reports it."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -19,11 +20,10 @@ _LONGEST_MESSAGE = 1000
 
 
 class Reporter:
-    """Called with each report. `end` keeps one from following the result."""
+    """Called with each report. None goes out after its `with` block, to follow the result."""
 
-    __slots__ = ("_count", "_job", "_latest", "_noting", "_worker")
-
-    def __init__(self, worker: Worker, job: Job) -> None:
+    def __init__(self, worker: Worker, job: Job, disclose: Callable[[str], str]) -> None:
+        self._disclose = disclose
         self._worker = worker
         self._job = job
         self._count = 0
@@ -32,20 +32,25 @@ class Reporter:
 
     def __call__(self, progress: Progress) -> None:
         self._count += 1
-        message = progress.message and progress.message[:_LONGEST_MESSAGE]
-        self._latest = progress = replace(progress, message=message)
+        self._latest = progress
         if self._count <= _BURST:
-            self._worker.spawn(self._tell(progress))
+            self._worker.spawn(self._tell(self._shown(progress)))
         if self._noting is None or self._noting.done():
             self._noting = self._worker.background(self._keep_up())
 
-    def end(self) -> None:
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *_: object) -> None:
         if self._noting:
             self._noting.cancel()
 
+    def _shown(self, progress: Progress) -> Progress:
+        message = progress.message and self._disclose(progress.message)[:_LONGEST_MESSAGE]
+        return replace(progress, message=message)
+
     async def _keep_up(self) -> None:
-        while progress := self._latest:
-            self._latest = None
+        while self._latest:
+            progress, self._latest = self._shown(self._latest), None
             if self._count > _BURST:
                 await self._tell(progress)
             with suppress(Unreachable):

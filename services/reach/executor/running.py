@@ -3,19 +3,19 @@
 import logging
 from typing import NamedTuple
 
-from reach.contracts import wire
 from reach.contracts.audit import Trail
 from reach.contracts.codes import Code, ReachError, internal_error
 from reach.contracts.jobs import Job, outcome_unknown
-from reach.contracts.messages import Progress, Result
+from reach.contracts.messages import Result
 from reach.contracts.shaping import Payload
 from reach.contracts.tools import Tool
 from reach.executor.attempts import try_tool
 from reach.executor.connections import Connections
-from reach.executor.connectors.base import Delivery, Request, ToolFailure
+from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable
 from reach.executor.disclosure import Disclosure
 from reach.executor.fitting import fit
 from reach.executor.injection import with_injected
+from reach.executor.progress import Reporter
 from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -34,16 +34,11 @@ class Runner:
         self._disclosure = Disclosure(worker)
 
     async def run(self, job: Job, tool: Tool, trail: Trail) -> Ending:
-        def report(progress: Progress) -> None:
-            if job.is_async or job.wants_progress:
-                if progress.message:
-                    progress.message = self._disclosure.text(progress.message, [tool], job)
-                update = wire.encode(job.pending(progress=progress))
-                self._worker.spawn(self._worker.bus.notify(job.reply, update))
-
+        report = Reporter(self._worker, job, lambda text: self._disclosure.text(text, [tool], job))
         try:
             request = Request(tool, with_injected(tool, job), job, report)
-            payload = await try_tool(self._connections.of(tool), request, trail)
+            with report:
+                payload = await try_tool(self._connections.of(tool), request, trail)
             job.lap("tool")
         except ToolFailure as failure:
             failure.message = self._disclosure.text(failure.message, [tool], job)
@@ -66,14 +61,20 @@ class Runner:
         except Exception:
             log.exception("failed on the result of %s", tool.name)
             error = internal_error()
-        if not job.is_write:
-            return Ending(job.failure(error), True)
-        # A write that is known to have run is never reported as failed.
-        warning = f"The write was done, but its result can't be shown: {error.message}"
-        return Ending(job.result(Code.OK, warnings=[warning]), False)
+        return _unshown(job, error)
+
+
+def _unshown(job: Job, error: ReachError) -> Ending:
+    if not job.is_write:
+        return Ending(job.failure(error), True)
+    # A write that is known to have run is never reported as failed.
+    warning = f"The write was done, but its result can't be shown: {error.message}"
+    return Ending(job.result(Code.OK, warnings=[warning]), False)
 
 
 def _failed(job: Job, failure: ToolFailure) -> Ending:
+    if isinstance(failure, Unshowable):
+        return _unshown(job, failure)
     if job.is_write and failure.delivery is Delivery.UNKNOWN:
         return Ending(job.failure(outcome_unknown(job, "no answer came")), False)
     return Ending(job.failure(failure), not (job.is_write and failure.may_have_run))

@@ -27,6 +27,8 @@ class Call(msgspec.Struct):
 
 def _plain(value: Any) -> Any:
     """What JSON makes of a value that the encoder does not know."""
+    if type(value) is tuple:  # only as a key
+        return ", ".join(map(str, value))
     if isinstance(value, BaseModel):
         return value.model_dump(by_alias=True)
     if hasattr(value, "tolist"):  # arrays and numpy's numbers
