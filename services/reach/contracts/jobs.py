@@ -77,6 +77,8 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     max_tokens: int | None = None
     is_async: bool = False
     wants_progress: bool = False
+    # Its tokens and its cost count against a budget.
+    is_metered: bool = False
     approval: dict[str, Any] | None = None
 
     @property

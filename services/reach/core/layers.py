@@ -6,6 +6,7 @@ from typing import Any
 
 from reach.contracts import wire
 from reach.contracts.limits import MAX_DEADLINE_MS
+from reach.contracts.model import derived
 from reach.contracts.names import digest
 from reach.contracts.snapshot import Layer
 from reach.contracts.tools import Tool
@@ -39,6 +40,12 @@ def matches(name: str, pattern: str) -> bool:
 
 def _specificity(layer: Layer) -> tuple[bool, int]:
     return not is_pattern(layer.pattern), len(layer.pattern.replace("*", ""))
+
+
+@derived
+def contract_digest(tool: Tool) -> str:
+    """Changes with what runs, even where the tool states a version that stays the same."""
+    return digest(wire.encode_sorted(tool.model_dump(include=set(_CONTRACT))))[:8]
 
 
 def build_tool(name: str, implied: dict[str, Any], layers: Iterable[Layer]) -> Tool:

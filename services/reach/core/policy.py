@@ -1,44 +1,84 @@
 """Which agent may call which tool. Nothing is allowed until it is granted."""
 
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase, translate
+from typing import NamedTuple
 
 from reach.contracts.access import Agent
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.model import derived
+from reach.contracts.snapshot import Snapshot
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
+from reach.core.layers import is_pattern
+
+
+class Denial(NamedTuple):
+    """`rule` names the setting: a tool's field, `agent.<field>` or `project.<field>`."""
+
+    rule: str
+    message: str
+    code: Code = Code.FORBIDDEN
 
 
 @derived
-def _grants(agent: Agent) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, agent.tools)) or "(?!)")
+def _grants(agent: Agent) -> tuple[frozenset[str], dict[str, re.Pattern[str]]]:
+    patterns = {each: re.compile(translate(each)) for each in agent.tools if is_pattern(each)}
+    return frozenset(agent.tools), patterns
 
 
-def is_granted(agent: Agent, tool_name: str) -> bool:
-    return _grants(agent).match(tool_name) is not None
-
-
-def missing_right(agent: Agent, tool: Tool) -> str | None:
-    """What the agent lacks for a tool that it is granted, in words."""
-    if tool.roles and not any(role in agent.roles for role in tool.roles):
-        return f"one of the roles {', '.join(tool.roles)}"
-    for kind, needed, held in (
-        ("data domain", tool.domains, agent.domains),
-        ("action", tool.actions, agent.actions),
-    ):
-        for need in needed:
-            if not any(fnmatchcase(need, pattern) for pattern in held):
-                return f"the {kind} {need}"
+def grant_for(agent: Agent, tool_name: str) -> str | None:
+    """The entry in the agent's `tools` that covers this name."""
+    names, patterns = _grants(agent)
+    if tool_name in names:
+        return tool_name
+    for grant, pattern in patterns.items():
+        if pattern.match(tool_name):
+            return grant
     return None
 
 
-def may_call(agent: Agent, tool: Tool) -> bool:
-    return is_granted(agent, tool.name) and tool.is_enabled and not missing_right(agent, tool)
+def is_granted(agent: Agent, tool_name: str) -> bool:
+    return grant_for(agent, tool_name) is not None
+
+
+def missing_rights(agent: Agent, tool: Tool) -> Iterator[Denial]:
+    """What the agent lacks for a tool that it is granted."""
+    if tool.roles and not any(role in agent.roles for role in tool.roles):
+        yield _lacks(tool, "roles", f"one of the roles {', '.join(tool.roles)}")
+    for need in tool.domains:
+        if not any(fnmatchcase(need, held) for held in agent.domains):
+            yield _lacks(tool, "domains", f"the data domain {need}")
+    for need in tool.actions:
+        if not any(fnmatchcase(need, held) for held in agent.actions):
+            yield _lacks(tool, "actions", f"the action {need}")
+
+
+def _lacks(tool: Tool, rule: str, what: str) -> Denial:
+    return Denial(rule, f"'{tool.name}' needs {what}, which you don't have.")
+
+
+def closures(project: Snapshot, tool: Tool) -> Iterator[Denial]:
+    """What closes a tool to every agent."""
+    if not tool.is_enabled:
+        yield Denial("enabled", f"'{tool.name}' is switched off.")
+    if project.require_tenant and not tool.shared and "tenant_id" not in tool.inject.values():
+        message = f"'{tool.name}' is closed: it neither injects the tenant nor is marked as shared."
+        yield Denial("project.require_tenant", message)
+
+
+def barrier(catalog: Catalog, agent: Agent, tool: Tool) -> Denial | None:
+    """The first rule that refuses every call by this agent to a tool that it is granted."""
+    return next(missing_rights(agent, tool), None) or next(closures(catalog.project, tool), None)
+
+
+def may_call(catalog: Catalog, agent: Agent, tool: Tool) -> bool:
+    return is_granted(agent, tool.name) and barrier(catalog, agent, tool) is None
 
 
 def callable_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
-    return [tool for tool in catalog.tools.values() if may_call(agent, tool)]
+    return [tool for tool in catalog.tools.values() if may_call(catalog, agent, tool)]
 
 
 def granted_tool(catalog: Catalog, agent: Agent, name: str) -> Tool:

@@ -1,30 +1,61 @@
 """A tool's input schema as the model sees it, and its compiled validator."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import jsonschema_rs
 
 from reach.contracts.model import Schema, derived
 from reach.contracts.tools import Tool
+from reach.core.flattening import flatten, without_unused_definitions
+from reach.core.injected import CHOICES, hide, injections
+
+# Schemas use these loosely ("14:30" as a time, a path as a uri), so they only describe a value.
+_UNCHECKED_FORMATS = dict.fromkeys(
+    ("time", "duration", "uri", "uri-reference", "uri-template", "iri", "hostname", "regex"),
+    lambda _: True,
+)
+_OPEN_OR_CLOSED = frozenset({"additionalProperties", "unevaluatedProperties"})
+
+
+def _branches(schema: Schema, root: Schema, levels: int = 8) -> Iterator[Schema]:
+    """Every subschema that may apply to the same object."""
+    branches = [branch for key in CHOICES for branch in schema.get(key, [])]
+    branches += [schema[key] for key in ("then", "else") if key in schema]
+    for branch in [*branches, *schema.get("dependentSchemas", {}).values()] if levels else ():
+        yield (flat := flatten(branch, root))
+        yield from _branches(flat, root, levels - 1)
 
 
 @derived
 def visible_schema(tool: Tool) -> Schema:
     """Without the injected arguments, and closed unless the schema says otherwise."""
-    schema = {"type": "object"} | tool.input_schema
-    shown: Schema = dict(schema)
-    if "properties" in schema:
-        properties = tool.input_schema["properties"]
-        shown["properties"] = {k: v for k, v in properties.items() if k not in tool.inject}
-        shown.setdefault("additionalProperties", False)
-    if "required" in schema:
-        shown["required"] = [name for name in schema["required"] if name not in tool.inject]
-    return shown
+    root = tool.input_schema
+    shown: Schema = {"type": "object"} | flatten(root, root)
+    for injection in injections(tool):
+        shown = hide(shown, injection.reserved, root)
+    parts = [shown, *_branches(shown, root)]
+    says_so = shown.keys() & _OPEN_OR_CLOSED or any(
+        part.get("additionalProperties", False) is not False or "patternProperties" in part
+        for part in parts[1:]
+    )
+    if not says_so and any("properties" in part for part in parts):
+        properties = dict(shown.get("properties", {}))
+        for part in parts:
+            for name in [*part.get("properties", {}), *part.get("required", [])]:
+                properties.setdefault(name, {})
+        shown |= {"properties": properties, "additionalProperties": False}
+    return without_unused_definitions(shown)
 
 
-def compile_schema(schema: Schema) -> jsonschema_rs.Validator:
+def compile_schema(schema: Schema, **options: Any) -> jsonschema_rs.Validator:
     """Offline, because a `$ref` must never make Reach fetch a URL or read a file."""
-    return jsonschema_rs.validator_for(schema, offline=True, validate_formats=True)
+    return jsonschema_rs.validator_for(
+        schema, offline=True, validate_formats=True, formats=_UNCHECKED_FORMATS, **options
+    )
 
 
 @derived
 def input_validator(tool: Tool) -> jsonschema_rs.Validator:
-    return compile_schema(visible_schema(tool))
+    """Its messages never quote a value, which may be one that the audit must not show."""
+    return compile_schema(visible_schema(tool), mask="it")

@@ -1,12 +1,18 @@
 """Who is at the door."""
 
+from typing import TYPE_CHECKING
+
 from aiohttp import web
 
 from reach.contracts.access import Operator, Right
+from reach.contracts.approvals import Decider
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Envelope
 from reach.core.keys import hash_key
 from reach.runtime.worker import Worker
+
+if TYPE_CHECKING:
+    from reach.door.tokens import Bearer, Tokens
 
 
 def _bearer(request: web.BaseRequest) -> str:
@@ -16,21 +22,47 @@ def _bearer(request: web.BaseRequest) -> str:
     return token.strip()
 
 
+def header(request: web.BaseRequest, name: str) -> str:
+    """Distinct bytes stay distinct, and can be written as JSON."""
+    value = request.headers.get(name, "")
+    return value.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 class Authenticator:
     def __init__(self, worker: Worker) -> None:
         self._registry = worker.registry
+        self._tokens: Tokens | None = None
 
     async def agent(self, request: web.BaseRequest, via: str) -> Envelope:
         """The identity that the door vouches for."""
-        name = self._registry.catalog.agent_by_key.get(hash_key(_bearer(request)))
-        if name is None:
+        secret = _bearer(request)
+        if name := self._registry.catalog.agent_by_key.get(hash_key(secret)):
+            return Envelope(name, via)
+        bearer = await self._token(secret)
+        if bearer is None:
             raise ReachError(Code.UNAUTHENTICATED, "This is not an agent's key.")
-        return Envelope(name, via)
+        if bearer.agent is None:
+            raise ReachError(Code.UNAUTHENTICATED, "The token names no agent of this project.")
+        return Envelope(bearer.agent, via, proven_user=bearer.user, proven_tenant=bearer.tenant)
+
+    async def user(self, request: web.BaseRequest) -> Decider:
+        """A person: by their own JWT, or as named by a back end with the `confirm` right."""
+        user, tenant = header(request, "Reach-User"), header(request, "Reach-Tenant")
+        if bearer := await self._token(_bearer(request)):
+            if not bearer.user or user not in ("", bearer.user):
+                raise ReachError(Code.FORBIDDEN, "This token is not that user's own.")
+            return Decider("user", tenant_id=bearer.tenant, user_id=bearer.user)
+        name, operator = await self.operator(request, "confirm")
+        if not user:
+            raise ReachError(Code.BAD_REQUEST, "Name the user in the header Reach-User.")
+        if operator.tenant and tenant not in ("", operator.tenant):
+            raise ReachError(Code.FORBIDDEN, "This key is confined to another tenant.")
+        return Decider("user", name, operator.tenant or tenant or None, user)
 
     async def operator(self, request: web.BaseRequest, right: Right | None) -> tuple[str, Operator]:
         catalog, key = self._registry.catalog, hash_key(_bearer(request))
         name = catalog.operator_by_key.get(key)
-        if name is None and key in catalog.agent_by_key:
+        if name is None and (key in catalog.agent_by_key or await self._token(_bearer(request))):
             raise ReachError(Code.FORBIDDEN, "This is for operators, not agents.")
         if name is None:
             raise ReachError(Code.UNAUTHENTICATED, "This is not an operator's key.")
@@ -38,3 +70,14 @@ class Authenticator:
         if right and right not in operator.can:
             raise ReachError(Code.FORBIDDEN, f"This needs the right '{right}'.")
         return name, operator
+
+    async def _token(self, secret: str) -> "Bearer | None":
+        """None for what can't be a JWT of this project. Raises for one that is not valid."""
+        project = self._registry.catalog.project
+        if not project.issuers or secret.count(".") != 2 or not secret.startswith("ey"):
+            return None
+        if self._tokens is None or self._tokens.project is not project:
+            from reach.door.tokens import Tokens  # loads the cryptography library
+
+            self._tokens = Tokens(project)
+        return await self._tokens.check(secret)

@@ -15,7 +15,7 @@ from reach.contracts.jobs import Envelope
 from reach.contracts.messages import Call, RawResult
 from reach.contracts.names import auto_call_id
 from reach.core.traceparent import is_tracing
-from reach.door.auth import Authenticator
+from reach.door.auth import Authenticator, header
 from reach.runtime.worker import Worker
 
 CALL_HEADERS = {
@@ -42,10 +42,12 @@ class Door:
         envelope = await self.auth.agent(request, via)
         headers = request.headers
         envelope.fields = {
-            field: _text(headers[name]) for name, field in CALL_HEADERS.items() if headers.get(name)
+            field: header(request, name)
+            for name, field in CALL_HEADERS.items()
+            if headers.get(name)
         }
         if "traceparent" in headers:
-            envelope.traceparent = _text(headers["traceparent"])
+            envelope.traceparent = header(request, "traceparent")
         if self._tracing:
             envelope.arrived_at = time.time()
         return envelope
@@ -74,8 +76,3 @@ class Door:
             return wire.decode(wire.decode(answer, RawResult).unwrap(), _RawToolList)
 
         return await whole_list(read_page, args)
-
-
-def _text(header: str) -> str:
-    """Distinct bytes stay distinct, and can be written as JSON."""
-    return header.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -4,7 +4,12 @@ from typing import Any
 
 from reach.contracts.jobs import Job
 from reach.contracts.tools import Tool
+from reach.core.injected import inject, injections
 
 
 def with_injected(tool: Tool, job: Job) -> dict[str, Any]:
-    return job.args | {name: getattr(job.caller, field) for name, field in tool.inject.items()}
+    """A header's value stays under its `header:` key, for the connector to send."""
+    args = job.args
+    for path, field in injections(tool):
+        args = inject(args, path, getattr(job.caller, field))
+    return args

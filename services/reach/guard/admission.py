@@ -1,47 +1,48 @@
-"""Takes a call through the ledger and into its pool's queue."""
+"""Takes a call through the ledger, and into its pool's queue or its approver's inbox."""
 
 from contextlib import suppress
 
-from reach.contracts import subjects, wire
+from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.jobs import Job
 from reach.contracts.limits import MAX_WAITING_CALLS
+from reach.contracts.terms import Terms
 from reach.contracts.tools import Tool
+from reach.core.approvals import needs_approval
+from reach.guard.approvals import Approvals
+from reach.guard.queue import enqueue
+from reach.guard.quotas import over_budget, rate_limited
 from reach.runtime.bus import insist
-from reach.runtime.ledger import Step
+from reach.runtime.ledger import State, Step
 from reach.runtime.worker import Worker
 
 
 class Admission:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, approvals: Approvals) -> None:
         self._worker = worker
         self._bus = worker.bus
         self._ledger = worker.ledger
+        self._approvals = approvals
 
-    async def admit(self, job: Job, tool: Tool, *, resend: bool) -> None:
+    async def admit(self, job: Job, tool: Tool, terms: Terms | None, *, resend: bool) -> None:
         encoded = wire.encode(job)
         try:
             # Safe to repeat: if the first try did run, the next finds the call admitted.
-            step = await insist(lambda: self._ledger.admit(job, encoded, tool, resend=resend), 1)
+            step = await insist(
+                lambda: self._ledger.admit(job, encoded, tool, terms, resend=resend), 1
+            )
         except Unreachable as error:
             self._worker.background(self._withdraw(job, error))
             raise
-        if step.verdict == "new":
-            await self.enqueue(job, encoded)
+        if step.verdict == "new" and job.approval:
+            self._approvals.announce(job)
+            await self._answer_held(job, job)
+        elif step.verdict == "new":
+            await enqueue(self._bus, job, encoded)
             if job.is_async:
                 await self._bus.notify(job.reply, wire.encode(job.pending()))
-        elif step.verdict == "no_executor":
-            raise ReachError(
-                Code.UNAVAILABLE,
-                f"No executor serves the pool '{job.pool}', so '{job.tool}' can't run now.",
-                retry_after_ms=1000,
-            )
-        elif step.verdict == "full":
-            raise ReachError(
-                Code.TOO_LARGE,
-                f"{MAX_WAITING_CALLS} calls are waiting for '{job.tool}' already. Try again later.",
-                retry_after_ms=1000,
-            )
+        elif refusal := _refusal(job, step, terms):
+            raise refusal
         else:
             await self._answer_repeat(job, step, resend=resend)
 
@@ -52,17 +53,9 @@ class Admission:
             await self._answer_repeat(job, step, resend=resend)
         return step.verdict != "absent"
 
-    async def enqueue(self, job: Job, encoded: bytes, *, again: bool = False) -> None:
-        """If the job is lost on the way, a resend queues it again or the sweeper ends it."""
-        subject = subjects.work(job.pool)
-        with suppress(Unreachable):
-            if again:
-                await self._bus.store(subject, encoded, once=job.id)
-            elif job.is_async or job.approval:
-                # Nobody will resend this one.
-                await insist(lambda: self._bus.store(subject, encoded), 5)
-            else:
-                await self._bus.publish(subject, encoded)
+    async def _answer_held(self, job: Job, waiting: Job) -> None:
+        result = needs_approval(waiting, self._worker.registry.catalog)
+        await self._bus.notify(job.reply, wire.encode(result))
 
     async def _answer_repeat(self, job: Job, step: Step, *, resend: bool) -> None:
         if step.verdict == "conflict":
@@ -75,19 +68,49 @@ class Admission:
             await self._bus.notify(job.reply, step.value)
             return
         first = wire.decode(step.value, Job)
-        if job.is_async:
+        if step.verdict == "held":
+            if first.id == job.id:  # held by a try whose answer was lost
+                self._approvals.announce(first)
+            await self._answer_held(job, first)
+        elif job.is_async:
             await self._bus.notify(job.reply, wire.encode(first.pending()))
         elif resend:
             await self._bus.notify(job.reply)  # an empty message: "still at work"
         if step.verdict == "admitted":
-            await self.enqueue(first, step.value, again=True)
+            await enqueue(self._bus, first, step.value, again=True)
 
     async def _withdraw(self, job: Job, error: ReachError) -> None:
         """A script that timed out may still have admitted the call that is being refused."""
         told = wire.encode(job.failure(error))
+        state: State = "held" if job.approval else "admitted"
         with suppress(Unreachable):
             step = await insist(
-                lambda: self._ledger.settle(job, told, free=True, expected="admitted"), 5
+                lambda: self._ledger.settle(job, told, free=True, expected=state), 5
             )
             for waiter in step.waiters:
                 await self._bus.notify(waiter, told)
+
+
+def _refusal(job: Job, step: Step, terms: Terms | None) -> ReachError | None:
+    if step.verdict == "no_executor":
+        message = f"No executor serves the pool '{job.pool}', so '{job.tool}' can't run now."
+        return ReachError(Code.UNAVAILABLE, message, retry_after_ms=1000)
+    if step.verdict == "full":
+        message = (
+            f"{MAX_WAITING_CALLS} calls are waiting for '{job.tool}' already. Try again later."
+        )
+        return ReachError(Code.TOO_LARGE, message, retry_after_ms=1000)
+    if step.verdict == "twin":
+        first = wire.decode(step.value, Job)
+        message = (
+            f"The same call already waits for approval, as call_id '{first.call_id}'. "
+            "Get its result with get_call, or withdraw it with cancel_call."
+        )
+        return ReachError(Code.CONFLICT, message, approval_id=first.id)
+    if terms and step.verdict == "rate_limited":
+        position, wait_ms = map(int, step.value.split())
+        return rate_limited(job, terms.paces[position], wait_ms)
+    if terms and terms.budget and step.verdict == "over_budget":
+        kind, wait = step.value.decode().split()
+        return over_budget(job, terms.budget, kind, int(wait))
+    return None

@@ -1,36 +1,87 @@
-"""Checks a call's arguments against its tool's schema."""
+"""Checks a call's arguments against its tool's schema, and repairs what can be repaired."""
 
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from itertools import chain, islice
 from typing import Any
-
-import msgspec
+from zoneinfo import ZoneInfo
 
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
+from reach.contracts.jobs import Job
+from reach.contracts.messages import Repair
 from reach.contracts.tools import Tool
 from reach.core.formats.renaming import with_own_names
+from reach.core.injected import Place, injections, trespasses
 from reach.core.schemas import input_validator
-from reach.guard.intake import check_depth, too_deep
+from reach.guard.intake import check_depth
+from reach.guard.repair.faults import faults, show_fault
+from reach.guard.repair.mending import Change, Mender
+from reach.guard.repair.shapes import shape_of, show_place
+from reach.guard.repair.texts import parse_json, tidy_json
+
+# The answer goes into a model's context, so it is bounded whatever the call's size.
+_MOST_LISTED = 100
+_LONGEST_SHOWN = 1000
+_RESERVED = "the gateway sets this, or a field inside it; leave it out"
 
 
-def checked_arguments(tool: Tool, sent: dict[str, Any] | str | None) -> dict[str, Any]:
-    args: dict[str, Any] = with_own_names(
-        tool, _from_text(sent) if isinstance(sent, str) else sent or {}
-    )
-    validator = input_validator(tool)
+def check_arguments(
+    tool: Tool, sent: dict[str, Any] | str | None, job: Job, timezone: str | None = None
+) -> None:
+    """Gives the job its arguments and their repairs, or raises `bad_args` with every fault."""
+    args, changes = _from_text(sent) if isinstance(sent, str) else (sent or {}, [])
+    args = with_own_names(tool, args)
+    validator, valid = input_validator(tool), True
     if not validator.is_valid(args):
-        faults = "; ".join(error.message[:200] for error in validator.iter_errors(args))
-        raise ReachError(Code.BAD_ARGS, f"Wrong arguments for '{tool.name}': {faults}.")
-    if taken := tool.inject.keys() & args.keys():
-        raise ReachError(Code.BAD_ARGS, f"Leave out {', '.join(taken)}: the gateway sets it.")
-    return args
+        zone = ZoneInfo(timezone) if timezone else None
+        now = datetime.fromtimestamp(job.received_at, UTC).astimezone(zone)
+        args, mended, _ = Mender(tool.aliases, now, zone).mend(args, shape_of(tool))
+        check_depth(args)
+        changes, valid = changes + mended, validator.is_valid(args)
+    reserved = {at for each in injections(tool) for at in trespasses(args, each.reserved)}
+    if reserved or not valid:
+        others = faults(validator.iter_errors(args), shape_of(tool))
+        raise _refusal(
+            tool,
+            chain(
+                ((place, _RESERVED) for place in sorted(reserved, key=show_place)),
+                (fault for fault in others if fault[0] not in reserved),
+            ),
+        )
+    job.args, job.sent_args = args, sent if changes else None
+    if changes:
+        job.repairs = [
+            Repair(show_place(place), _brief(before), _brief(after))
+            for place, before, after in changes[:_MOST_LISTED]
+        ]
+        if len(changes) > _MOST_LISTED:
+            job.warnings = [*job.warnings, f"{len(changes) - _MOST_LISTED} more repairs were made."]
 
 
-def _from_text(text: str) -> Any:
+def _from_text(text: str) -> tuple[dict[str, Any], list[Change]]:
     try:
-        args = wire.parse(text.strip() or "{}")
-    except RecursionError:
-        raise too_deep() from None
-    except msgspec.DecodeError as error:
-        raise ReachError(Code.BAD_ARGS, f"The arguments are not valid JSON ({error}).") from None
-    check_depth(args)
-    return args
+        args, tidied = parse_json(text.strip() or "{}"), False
+    except ValueError:
+        try:
+            args, tidied = parse_json(tidy_json(text)), True
+        except ValueError as error:
+            message = f"The arguments are not valid JSON ({error}). Send one whole JSON object."
+            raise ReachError(Code.BAD_ARGS, message) from None
+    if not isinstance(args, dict):
+        raise ReachError(Code.BAD_ARGS, "The arguments must be a JSON object of names and values.")
+    return args, [Change((), text, args)] if tidied else []
+
+
+def _brief(value: Any) -> Any:
+    size = len(wire.encode(value))
+    return value if size <= _LONGEST_SHOWN else f"({size} bytes)"
+
+
+def _refusal(tool: Tool, found: Iterable[tuple[Place, str]]) -> ReachError:
+    first = list(islice(found, _MOST_LISTED + 1))
+    lines = [f"- {line}" for line in dict.fromkeys(show_fault(*f) for f in first[:_MOST_LISTED])]
+    if len(first) > _MOST_LISTED:
+        lines.append("- and more")
+    head = f"Wrong arguments for '{tool.name}'. Fix these and call again:"
+    return ReachError(Code.BAD_ARGS, "\n".join([head, *lines]))

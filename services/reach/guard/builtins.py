@@ -10,6 +10,7 @@ from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Job
 from reach.contracts.limits import MAX_DEADLINE_MS
 from reach.contracts.messages import RawResult, Result
+from reach.core.approvals import needs_approval
 from reach.guard.closing import close_call
 from reach.runtime.bus import insist
 from reach.runtime.ledger import Entry, entry_key
@@ -52,6 +53,8 @@ async def _get_call(worker: Worker, job: Job) -> Result:
                 return wire.decode(entry.result, RawResult)
             if left <= 0 or told.done():
                 assert entry.job is not None
+                if entry.state == "held":
+                    return needs_approval(entry.job, worker.registry.catalog)
                 return entry.job.pending()
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.shield(told), min(left, _LOOK_AGAIN_SECONDS))
@@ -66,6 +69,6 @@ async def _cancel_call(worker: Worker, job: Job) -> Result:
         if state in ("sent", "done") or target is None:
             how_far = "been sent" if state == "sent" else "finished"
             raise ReachError(Code.CONFLICT, f"It is too late to cancel: the call has {how_far}.")
-        if await close_call(worker, target, state, withdrawn):
+        if await close_call(worker, target, state, withdrawn, free=True):
             await worker.bus.notify(subjects.CANCELLED, target.id.encode())
             return job.result(Code.OK, {"call_id": target.call_id, "cancelled": True})

@@ -3,7 +3,7 @@
 import asyncio
 
 from reach.contracts import wire
-from reach.contracts.codes import ReachError
+from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Job, too_late
 from reach.runtime.ledger import Entry, State
 from reach.runtime.worker import Worker
@@ -11,13 +11,16 @@ from reach.runtime.worker import Worker
 _SWEEP_BATCH = 200
 
 
-async def close_call(worker: Worker, job: Job, state: State, error: ReachError) -> bool:
-    """Ends the call with this error, unless it has left `state` meanwhile."""
+async def close_call(
+    worker: Worker, job: Job, state: State, error: ReachError, *, free: bool
+) -> bool:
+    """Ends the call with this error, unless it has left `state` meanwhile.
+
+    `free` leaves the call id unused.
+    """
     result = job.failure(error)
     encoded = wire.encode(result)
-    step = await worker.ledger.settle(
-        job, encoded, free=state != "sent", expected=state, by_guard=True
-    )
+    step = await worker.ledger.settle(job, encoded, free=free, expected=state, by_guard=True)
     if step.verdict != "won":
         return False
     await worker.outcomes.announce(job, result, encoded, step.waiters)
@@ -36,5 +39,9 @@ async def _end(worker: Worker, entry: Entry) -> None:
     if result is not None:
         await worker.outcomes.repeat(job, result)
         await worker.ledger.recorded(job)
+    elif state == "held":
+        unanswered = ReachError(Code.REJECTED, "Nobody approved this call in time; it was not run.")
+        await close_call(worker, job, state, unanswered, free=False)
     else:
-        await close_call(worker, job, state, too_late(job, started=state != "admitted"))
+        late = too_late(job, started=state != "admitted")
+        await close_call(worker, job, state, late, free=state != "sent")

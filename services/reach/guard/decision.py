@@ -1,38 +1,131 @@
-"""Whether a call may run, as far as that can be told without the ledger."""
+"""Whether a call may run, as far as that can be told without the ledger. Nothing here does I/O."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
 
 from reach.contracts.access import Agent
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Job
 from reach.contracts.messages import Call
+from reach.contracts.model import derived
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
-from reach.core.policy import granted_tool, missing_right
-from reach.guard.arguments import checked_arguments
+from reach.core.conditions import evaluate
+from reach.core.layers import contract_digest
+from reach.core.policy import Denial, closures, grant_for, granted_tool, missing_rights
+from reach.guard.arguments import check_arguments
+
+
+def decide(catalog: Catalog, call: Call, job: Job) -> Tool:
+    """All the checks, for a job that has its caller and its tool."""
+    tool = authorize(catalog, agent_of(catalog, job), job)
+    prepare(catalog, tool, call, job)
+    return tool
+
+
+def agent_of(catalog: Catalog, job: Job) -> Agent:
+    agent = catalog.project.agents.get(job.caller.agent)
+    if agent is None:
+        raise ReachError(Code.UNAUTHENTICATED, "This agent is not in the project.")
+    return agent
 
 
 def authorize(catalog: Catalog, agent: Agent, job: Job) -> Tool:
     """The checks that come before the call id's: grant, roles and domains."""
+    job.rule, job.rights = "agent.tools", _rights(agent)
     tool = granted_tool(catalog, agent, job.tool)
-    if missing := missing_right(agent, tool):
-        raise ReachError(Code.FORBIDDEN, f"'{tool.name}' needs {missing}, which you don't have.")
+    job.rule = f"agent.tools: {grant_for(agent, tool.name)}"
+    _enforce(job, missing_rights(agent, tool))
     job.version, job.effect, job.pool = tool.version, tool.effect, tool.pool
     job.revision = catalog.revision
     return tool
 
 
-def prepare(tool: Tool, call: Call, job: Job) -> None:
+def prepare(catalog: Catalog, tool: Tool, call: Call, job: Job) -> None:
     """The checks that come after the call id's. Completes the job."""
-    if not tool.is_enabled:
-        raise ReachError(Code.FORBIDDEN, f"'{tool.name}' is switched off.")
-    if tool.state == "maintenance":
-        raise ReachError(Code.UNAVAILABLE, f"'{tool.name}' is under maintenance.")
-    for field in tool.inject.values():
-        if getattr(job.caller, field) is None:
-            raise ReachError(Code.FORBIDDEN, f"'{tool.name}' needs a {field}; this call has none.")
-    job.args, job.sent_args = checked_arguments(tool, call.args), None
-    if job.is_write if tool.approval is None else tool.approval:
-        raise ReachError(Code.FORBIDDEN, f"'{tool.name}' needs approval.")
+    agent, allowed_by = agent_of(catalog, job), job.rule
+    _enforce(job, obstacles(catalog, tool, job))
+    job.rule = "input_schema"
+    check_arguments(tool, call.args, job, catalog.project.timezone)
+    job.rule = allowed_by
+    if tool.when is not None:
+        _enforce(job, unmet_condition(agent, tool, job))
     timeout_ms = min(tool.timeout_ms, call.timeout_ms or tool.timeout_ms)
     job.deadline = int(job.received_at * 1000) + timeout_ms
     job.max_tokens = call.max_tokens
     job.is_async = bool(call.is_async)
+    job.is_metered = agent.budget is not None
+    if must_wait(agent, tool, job):
+        _enforce(job, missing_approver(agent, tool, job))
+        job.deadline = int((job.received_at + tool.approval_timeout) * 1000)
+        job.approval = {
+            "approval_id": job.id,
+            "approver": tool.approver,
+            "contract": contract_digest(tool),
+            "agent_had_key": agent.key is not None,
+            "timeout_ms": timeout_ms,
+        }
+
+
+def confirm_rights(catalog: Catalog, job: Job) -> None:
+    """Checks an approved call again: the rules, and the tool itself, may have changed since."""
+    assert job.approval is not None
+    shown, caller, agent = replace(job), job.caller, catalog.project.agents.get(job.caller.agent)
+    if agent is None or (agent.key is None and job.approval["agent_had_key"]):
+        job.rule = "agent.key"
+        raise ReachError(Code.FORBIDDEN, "The agent was removed, or its key revoked.")
+    tool = authorize(catalog, agent, job)
+    # What the tenant was fixed as, or the freedom to name one, is what the identity rested on.
+    moved = agent.tenant != shown.rights.get("tenant") and agent.tenant != caller.tenant_id
+    confined = shown.rights.get("acts_for") and not agent.acts_for
+    if moved or (confined and (caller.user_id or caller.tenant_id != agent.tenant)):
+        _enforce(job, [Denial("agent.acts_for", "The agent no longer acts for this caller.")])
+    was = shown.version, job.approval["contract"], job.approval["approver"]
+    if was != (job.version, contract_digest(tool), tool.approver):
+        job.version = shown.version
+        _enforce(job, [Denial("version", f"'{tool.name}' changed while it waited. Call it again.")])
+    _enforce(job, obstacles(catalog, tool, job))
+    _enforce(job, unmet_condition(agent, tool, job))
+
+
+def obstacles(catalog: Catalog, tool: Tool, job: Job) -> Iterator[Denial]:
+    """What in the tool's state, or the caller's identity, keeps the call from running."""
+    yield from closures(catalog.project, tool)
+    if catalog.project.require_tenant and job.caller.tenant_id is None:
+        yield Denial("project.require_tenant", "Every call needs a tenant_id; this one has none.")
+    for field in tool.inject.values():
+        if getattr(job.caller, field) is None:
+            yield Denial("inject", f"'{tool.name}' needs a {field}; this call has none.")
+    if tool.state == "maintenance":
+        yield Denial("state", f"'{tool.name}' is under maintenance.", Code.UNAVAILABLE)
+
+
+def unmet_condition(agent: Agent, tool: Tool, job: Job) -> Iterator[Denial]:
+    if tool.when is not None and (verdict := evaluate(tool.when, agent, job)) is not True:
+        why = f", and {verdict}" if verdict else ""
+        yield Denial("when", f"'{tool.name}' may only be called when `{tool.when}`{why}.")
+
+
+def must_wait(agent: Agent, tool: Tool, job: Job) -> bool:
+    if tool.approval is None:
+        return tool.effect != "read"
+    return evaluate(tool.approval, agent, job) is not False
+
+
+def missing_approver(agent: Agent, tool: Tool, job: Job) -> Iterator[Denial]:
+    if tool.approver == "user" and job.caller.user_id is None and not agent.speaks_for_user:
+        yield Denial("approver", f"'{tool.name}' needs a user's consent; this call has no user_id.")
+
+
+def _enforce(job: Job, denials: Iterable[Denial]) -> None:
+    for denial in denials:
+        job.rule = denial.rule
+        raise ReachError(denial.code, denial.message)
+
+
+@derived
+def _rights(agent: Agent) -> dict[str, Any]:
+    held = agent.model_dump(include={"roles", "domains", "actions", "tenant", "acts_for"})
+    return {name: value for name, value in held.items() if value}

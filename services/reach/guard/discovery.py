@@ -5,12 +5,13 @@ from reach.contracts.codes import Code, ReachError
 from reach.contracts.discovery import STALE_LIST_SECONDS
 from reach.contracts.jobs import Job
 from reach.contracts.messages import Call
-from reach.guard.arguments import checked_arguments
+from reach.guard.arguments import check_arguments
 
 
 def unwrap_call(call: Call, job: Job) -> None:
     """Makes a call to `call_tool` the call that it names, so that every rule applies as ever."""
-    inner = checked_arguments(BUILTINS[CALL_TOOL], call.args)
+    check_arguments(BUILTINS[CALL_TOOL], call.args, job)
+    inner, job.args, job.repairs = job.args, {}, []
     if inner["tool"] == CALL_TOOL:
         raise ReachError(Code.BAD_ARGS, "Set 'tool' to the name of a tool that find_tools gave.")
     job.tool = call.tool = inner["tool"][:128]

@@ -6,19 +6,22 @@ from reach.contracts.jobs import Envelope
 from reach.contracts.messages import Call, Caller
 
 
-def _settle(agent: Agent, field: str, known: str | None, named: str | None) -> str | None:
+def _settle(field: str, known: str | None, named: str | None, may_name: bool) -> str | None:
     if not named or named == known:
         return known
-    if known is None and agent.acts_for:
+    if known is None and may_name:
         return named
     raise ReachError(Code.FORBIDDEN, f"This agent may not choose '{field}'. Leave it out.")
 
 
 def identify(agent: Agent, envelope: Envelope, call: Call) -> Caller:
-    tenant = agent.tenant or envelope.proven_tenant
+    if agent.tenant and envelope.proven_tenant not in (None, agent.tenant):
+        raise ReachError(Code.FORBIDDEN, "This agent belongs to another tenant than the token.")
+    # Whoever holds one user's token speaks for that user alone, whatever the agent may do.
+    may_name = agent.acts_for is not None and envelope.proven_user is None
     return Caller(
         envelope.agent,
-        _settle(agent, "tenant_id", tenant, call.tenant_id),
-        _settle(agent, "user_id", envelope.proven_user, call.user_id),
+        _settle("tenant_id", agent.tenant or envelope.proven_tenant, call.tenant_id, may_name),
+        _settle("user_id", envelope.proven_user, call.user_id, may_name),
         call.session_id,
     )

@@ -1,5 +1,6 @@
 """The guard's steps for one message, in their order."""
 
+import asyncio
 import logging
 
 from reach.contracts import subjects, wire
@@ -11,22 +12,26 @@ from reach.contracts.messages import Call, Result
 from reach.contracts.names import digest
 from reach.core.traceparent import is_tracing, join_trace
 from reach.guard.admission import Admission
-from reach.guard.arguments import checked_arguments
+from reach.guard.arguments import check_arguments
 from reach.guard.builtins import run_builtin
-from reach.guard.decision import authorize, prepare
+from reach.guard.decision import agent_of, authorize, prepare
 from reach.guard.discovery import unwrap_call, warn_of_stale_list
 from reach.guard.identity import identify
 from reach.guard.intake import blank_job, read_call
+from reach.guard.quotas import terms_of
 from reach.runtime.ledger import entry_key
 from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
+# Repairing more than this could hold up the other calls.
+_LARGE_BYTES = 16_384
+
 
 class Pipeline:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, admission: Admission) -> None:
         self._worker = worker
-        self._admission = Admission(worker)
+        self._admission = admission
         self._deciding: set[str] = set()
         self._tracing = is_tracing()
 
@@ -58,28 +63,31 @@ class Pipeline:
         job.sent_args, job.is_async = call.args, bool(call.is_async)
         if foreign:
             raise foreign
-        agent = self._worker.registry.catalog.project.agents.get(envelope.agent)
-        if agent is None:
-            raise ReachError(Code.UNAUTHENTICATED, "This agent is not in the project.")
+        agent = agent_of(self._worker.registry.catalog, job)
         job.caller = identify(agent, envelope, call)
         if job.tool == CALL_TOOL:
             unwrap_call(call, job)
         job.key = entry_key(job.caller, job.call_id)
         job.fingerprint = digest(wire.encode_sorted([job.tool, call.args or {}]))
         if builtin := BUILTINS.get(job.tool):
-            job.args, job.sent_args = checked_arguments(builtin, call.args), None
+            check_arguments(builtin, call.args, job)
             job.max_tokens = call.max_tokens
             job.revision = self._worker.registry.catalog.revision
             await self._answer(job, await run_builtin(self._worker, job))
         else:
             warn_of_stale_list(call, job)
-            await self._admit(agent, call, job, resend)
+            await self._admit(agent, call, job, resend, is_large=len(body) > _LARGE_BYTES)
 
-    async def _admit(self, agent: Agent, call: Call, job: Job, resend: bool) -> None:
-        tool = None
+    async def _admit(
+        self, agent: Agent, call: Call, job: Job, resend: bool, *, is_large: bool
+    ) -> None:
+        catalog, tool = self._worker.registry.catalog, None
         try:
-            tool = authorize(self._worker.registry.catalog, agent, job)
-            prepare(tool, call, job)
+            tool = authorize(catalog, agent, job)
+            if is_large:
+                await asyncio.to_thread(prepare, catalog, tool, call, job)
+            else:
+                prepare(catalog, tool, call, job)
             self._worker.room.require()
             job.lap("guard")
         except ReachError:
@@ -88,7 +96,8 @@ class Pipeline:
             if not (may_be_known and await self._admission.join(job, resend=resend)):
                 raise
         else:
-            await self._admission.admit(job, tool, resend=resend)
+            terms = terms_of(catalog.project, agent, tool, job)
+            await self._admission.admit(job, tool, terms, resend=resend)
 
     async def _answer(self, job: Job, result: Result) -> None:
         """Ends a call that the ledger has no entry for."""

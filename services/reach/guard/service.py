@@ -5,14 +5,18 @@ from functools import partial
 from nats.aio.msg import Msg
 
 from reach.contracts import subjects
+from reach.contracts.approvals import DECIDE, Decision
 from reach.contracts.jobs import Envelope
+from reach.guard.admission import Admission
+from reach.guard.approvals import Approvals
 from reach.guard.closing import sweep
 from reach.guard.pipeline import Pipeline
 from reach.runtime.worker import Work, Worker
 
 
 async def start(worker: Worker) -> None:
-    pipeline = Pipeline(worker)
+    approvals = Approvals(worker)
+    pipeline = Pipeline(worker, Admission(worker, approvals))
 
     def from_agent(message: Msg) -> Work:
         _, _, agent, tool = message.subject.split(".")
@@ -27,5 +31,6 @@ async def start(worker: Worker) -> None:
 
     await worker.listen(subjects.CALLS, from_agent)
     await worker.listen(subjects.VOUCHED_CALLS, from_service)
+    worker.serve(DECIDE, Decision, approvals.decide)
     worker.every(0.5, worker.room.measure)
     worker.every(0.25, partial(sweep, worker))

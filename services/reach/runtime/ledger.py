@@ -7,10 +7,13 @@ from typing import Literal, NamedTuple, cast
 
 from reach.contracts import wire
 from reach.contracts.clock import now_ms
+from reach.contracts.codes import Code
 from reach.contracts.jobs import Job
 from reach.contracts.limits import DAY_MS, MAX_WAITING_CALLS
-from reach.contracts.messages import Caller
+from reach.contracts.messages import Caller, RawResult
+from reach.contracts.terms import Terms
 from reach.contracts.tools import Tool
+from reach.core.tokens import estimate_tokens
 from reach.runtime.redis import Redis, Script
 
 State = Literal["held", "admitted", "running", "sent", "done"]
@@ -22,10 +25,11 @@ _LEASE_MS = 2500
 _POOL_SERVED_MS = 15_000
 _KEEP_READ_MS = 10_000
 
-_ADMIT = Script("entry", "admit")
+_ADMIT = Script("entry", "held", "quotas", "admit")
+_RELEASE = Script("entry", "held", "release")
 _CLAIM = Script("claim")
 _RESTORE = Script("entry", "restore")
-_SETTLE = Script("settle")
+_SETTLE = Script("held", "quotas", "settle")
 _LOOK = Script("entry", "look")
 _OVERDUE = Script("overdue")
 _RECORDED = Script("recorded")
@@ -60,14 +64,30 @@ def _entry(state: bytes, job: bytes | None, result: bytes | None) -> Entry:
     return Entry(cast(State, state.decode()), wire.decode(job, Job) if job else None, result)
 
 
+def _usage(encoded: bytes, *, free: bool) -> tuple[int, int]:
+    """The tokens that a result takes, and whether the tool was never reached for it."""
+    result = wire.decode(encoded, RawResult)
+    tokens = result.meta.tokens_after or estimate_tokens(bytes(result.data)) if result.ok else 0
+    unsent = result.code is Code.REJECTED or (free and not result.meta.attempts)
+    return tokens, int(result.meta.cached or unsent)
+
+
 class Ledger:
     def __init__(self, redis: Redis) -> None:
         self._run = redis.run
 
-    async def admit(self, job: Job, encoded: bytes, tool: Tool, *, resend: bool) -> Step:
-        """`new`, `no_executor` or `full`; or, where the id is taken, what `join` gives."""
+    async def admit(
+        self, job: Job, encoded: bytes, tool: Tool, terms: Terms | None, *, resend: bool
+    ) -> Step:
+        """`new`, or why not: `no_executor`, `full`, `rate_limited`, `over_budget` or `twin`.
+
+        Where the id is taken, or the call joins its twin, it gives what `join` does.
+        """
         due, most_open = job.deadline + _SWEEP_AFTER_MS, MAX_WAITING_CALLS + tool.concurrency
-        entry = (encoded, job.id, job.tool, job.pool, due, most_open)
+        if job.approval:
+            due, most_open = job.deadline, MAX_WAITING_CALLS
+        stated = wire.encode(terms) if terms else ""
+        entry = (encoded, job.id, job.tool, job.pool, due, most_open, stated)
         return _step(
             await self._run(_ADMIT, job.key, job.fingerprint, job.reply, int(resend), *entry)
         )
@@ -78,6 +98,11 @@ class Ledger:
         The result of an open call will also go to this job's reply subject.
         """
         return _step(await self._run(_ADMIT, job.key, job.fingerprint, job.reply, int(resend), ""))
+
+    async def release(self, job: Job, encoded: bytes) -> bool:
+        """Admits a held call. False if it is no longer held."""
+        entry = (job.id, job.fingerprint, encoded, job.tool, job.deadline + _SWEEP_AFTER_MS)
+        return bool(await self._run(_RELEASE, job.key, *entry))
 
     async def claim(self, job: Job, tool: Tool, executor: str) -> Step:
         """`yours` or `inherited` (from a dead executor), or why this executor must not run it."""
@@ -107,7 +132,15 @@ class Ledger:
         left = min(max(job.deadline - now_ms(), 0), 60_000)
         keep_ms = DAY_MS if job.is_kept else left + _KEEP_READ_MS
         ran = job.is_write and not free and not by_guard and expected is None
-        terms = (int(free), int(unsent), expected or "", int(by_guard), int(ran))
+        terms: tuple[int | str, ...] = (
+            int(free),
+            int(unsent),
+            expected or "",
+            int(by_guard),
+            int(ran),
+        )
+        if job.is_metered:
+            terms += _usage(result, free=free)
         return _step(
             await self._run(_SETTLE, job.key, job.id, job.fingerprint, result, keep_ms, *terms)
         )

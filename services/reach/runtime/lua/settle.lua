@@ -2,6 +2,7 @@
 -- Returns {verdict, result, further reply subjects...}.
 local key = KEYS[1]
 local id, fingerprint, result, keep_ms, free, count_unrun, expected, linger, ran = unpack(ARGV)
+local tokens, cost_nothing = ARGV[10], ARGV[11]
 
 local state, known_id, known, tool, stored, waiters =
   unpack(redis.call('HMGET', key, 'state', 'id', 'fp', 'tool', 'result', 'waiters'))
@@ -14,7 +15,10 @@ elseif expected ~= '' and state ~= expected then
   return {'moved'}
 end
 
-if state and state ~= 'held' then
+if tokens then charge_usage(key, tokens, cost_nothing == '1') end
+if state == 'held' then
+  leave_held(key)
+elseif state then
   if redis.call('HINCRBY', OPEN, tool, -1) <= 0 then redis.call('HDEL', OPEN, tool) end
   redis.call('HDEL', PREFIX .. 'slots:' .. tool, key)
 end

@@ -1,0 +1,58 @@
+"""Conditions in CEL. The library is heavy, so only a project that has one loads it."""
+
+from functools import lru_cache
+from typing import Any
+
+from reach.contracts.access import Agent
+from reach.contracts.jobs import Job
+from reach.contracts.names import did_you_mean
+
+CONDITION_FIELDS = ("when", "approval")
+_VARIABLES = ("args", "agent", "user_id", "tenant_id", "session_id", "tool", "roles")
+_TYPES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
+
+
+@lru_cache(maxsize=16_384)
+def compile_condition(source: str) -> Any:
+    import cel
+
+    return cel.compile(source)
+
+
+def condition_fault(source: str) -> str | None:
+    """Why this can't be a tool's condition, if it can't."""
+    try:
+        names = compile_condition(source).variables()
+    except ValueError as error:
+        cause = str(error).partition("ERROR: <input>:")[2].partition(" expecting")[0]
+        return f"'{source}' is not valid CEL: {cause.splitlines()[0] if cause else error}"
+    # A macro such as `all(x, ...)` brings a variable of its own.
+    packed = "".join(source.split())
+    for name in names:
+        if name not in (*_VARIABLES, *_TYPES) and f"({name}," not in packed:
+            advice = did_you_mean(name, _VARIABLES) or f" For an argument, write args.{name}."
+            return f"'{name}' is not one of {', '.join(_VARIABLES)}.{advice}"
+    return None
+
+
+def evaluate(condition: bool | str, agent: Agent, job: Job) -> bool | str:
+    """True or false, or in words why it is neither. The words hold no argument's value."""
+    if isinstance(condition, bool):
+        return condition
+    who = job.caller
+    values = (
+        job.args,
+        who.agent,
+        who.user_id,
+        who.tenant_id,
+        who.session_id,
+        job.tool,
+        agent.roles,
+    )
+    try:
+        verdict = compile_condition(condition).execute(dict(zip(_VARIABLES, values, strict=True)))
+    except KeyError:
+        return "a field that it reads is missing"
+    except Exception:  # the library has an exception for each way in which a value can be unfit
+        return "it can't be applied to these values"
+    return verdict if isinstance(verdict, bool) else "it gives neither true nor false"

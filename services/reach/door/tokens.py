@@ -1,0 +1,102 @@
+"""Checks JWTs against their issuer's keys, and maps their claims to an identity."""
+
+import time
+from functools import cache
+from typing import Any, NamedTuple
+
+import jwt
+
+from reach.contracts.access import Issuer
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.snapshot import Snapshot
+from reach.core.layers import matches
+from reach.door.jwks import KeySet
+
+# Public-key algorithms only: with HS256, the published key would do to sign a token.
+_ALGORITHMS = (*(f"{f}{n}" for f in ("RS", "PS", "ES") for n in (256, 384, 512)), "EdDSA")
+_LEEWAY_SECONDS = 5
+_REMEMBER_SECONDS = 30
+_MOST_REMEMBERED = 2000
+
+
+class Bearer(NamedTuple):
+    """Whom a token stands for. `agent` is None unless it is one that the issuer may name."""
+
+    agent: str | None
+    user: str | None
+    tenant: str | None
+
+
+def _refused(cause: str) -> ReachError:
+    return ReachError(Code.UNAUTHENTICATED, f"The token is not accepted: {cause}.")
+
+
+def _claim(claims: Any, path: str) -> str | None:
+    for name in [path] if path in claims else path.split("."):
+        claims = claims.get(name) if isinstance(claims, dict) else None
+    if claims is not None and type(claims) not in (str, int):
+        raise _refused(f"its claim '{path}' is not one text or number")
+    return None if claims in (None, "") else str(claims)
+
+
+def bearer_of(claims: dict[str, Any], issuer: Issuer, project: Snapshot) -> Bearer:
+    named = issuer.agent or _claim(claims, issuer.claims.agent) or ""
+    is_allowed = issuer.agent or any(matches(named, pattern) for pattern in issuer.agents)
+    agent = project.agents.get(named) if is_allowed else None
+    user = _claim(claims, issuer.claims.user)
+    # A program's own token has the program as its subject, and stands for no person.
+    if user in (claims.get("azp"), claims.get("client_id"), _claim(claims, issuer.claims.agent)):
+        user = None
+    tenant = issuer.tenant or _claim(claims, issuer.claims.tenant)
+    return Bearer(named if agent else None, user, tenant or (agent.tenant if agent else None))
+
+
+class Tokens:
+    """For one configuration of the project."""
+
+    def __init__(self, project: Snapshot) -> None:
+        self.project = project
+        # A signature costs more than the rest of a call, and a token is used many times.
+        self._checked: dict[str, tuple[float, Bearer]] = {}
+
+    async def check(self, token: str) -> Bearer:
+        until, bearer = self._checked.get(token, (0, None))
+        if bearer and time.time() < until:
+            return bearer
+        try:
+            claims, issuer = await self._verified(token)
+        except (jwt.PyJWTError, ValueError, TypeError, RecursionError) as error:
+            raise _refused(str(error)[:200].rstrip(".") or "it is malformed") from None
+        bearer = bearer_of(claims, issuer, self.project)
+        if len(self._checked) >= _MOST_REMEMBERED:
+            self._checked.clear()
+        self._checked[token] = min(int(claims["exp"]), time.time() + _REMEMBER_SECONDS), bearer
+        return bearer
+
+    async def _verified(self, token: str) -> tuple[dict[str, Any], Issuer]:
+        unverified = jwt.decode_complete(token, options={"verify_signature": False})
+        header, algorithm = unverified["header"], unverified["header"].get("alg")
+        if algorithm not in _ALGORITHMS:
+            raise _refused("it is not signed with a public-key algorithm")
+        fault: Exception = _refused("its issuer or signing key is unknown")
+        for issuer in self.project.issuers.values():
+            if issuer.issuer != unverified["payload"].get("iss"):
+                continue
+            for key in await _key_set(issuer.issuer, issuer.jwks_url).candidates(header.get("kid")):
+                try:
+                    claims = jwt.decode(
+                        token,
+                        jwt.PyJWK(key, key.get("alg", algorithm)),
+                        algorithms=[algorithm],
+                        audience=issuer.audience,
+                        leeway=_LEEWAY_SECONDS,
+                        options={"require": ["exp", "aud"], "verify_sub": False},
+                    )
+                except jwt.PyJWTError as error:
+                    fault = error
+                else:
+                    return claims, issuer
+        raise fault
+
+
+_key_set = cache(KeySet)

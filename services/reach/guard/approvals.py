@@ -1,0 +1,91 @@
+"""Announces calls that wait for a person, and carries out that person's decision."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from msgspec.structs import asdict, replace
+
+from reach.contracts import wire
+from reach.contracts.approvals import Decided, Decision
+from reach.contracts.clock import now_ms
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.jobs import Job
+from reach.core.approvals import as_approval
+from reach.core.records import call_event
+from reach.guard.closing import close_call
+from reach.guard.decision import confirm_rights
+from reach.guard.queue import enqueue
+from reach.runtime.bus import insist
+from reach.runtime.held import already_decided, held_call
+from reach.runtime.webhooks import Webhooks
+from reach.runtime.worker import Worker
+
+_PATIENCE_SECONDS = 60
+
+
+class Approvals:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._webhooks = Webhooks(worker)
+
+    def announce(self, job: Job) -> None:
+        self._worker.spawn(self._tell("held", "approval.requested", job))
+
+    async def decide(self, decision: Decision) -> Decided:
+        """Of several at once, the ledger lets exactly one through; the others get `conflict`."""
+        decider, choice = decision.decider, decision.choice
+        job = await held_call(self._worker.redis, decision.approval_id, decider)
+        if job.deadline <= now_ms():
+            raise already_decided()
+        shown = replace(job)
+        job.approval = shown.approval = (job.approval or {}) | {
+            "approved": choice.approve,
+            "decided_by": decider.operator if decider.role == "operator" else decider.user_id,
+            "decided_at": datetime.now(UTC),
+            "note": choice.note,
+        }
+        job.lap("approval")
+        error = await (self._release(job) if choice.approve else self._reject(job, choice.note))
+        event = "approval.approved" if choice.approve else "approval.rejected"
+        self._worker.spawn(self._tell("approval", event, shown, decider.operator))
+        if error:
+            return Decided(job.id, job.call_id, choice.approve, error.code, error.message)
+        return Decided(job.id, job.call_id, True, Code.PENDING)
+
+    async def _release(self, job: Job) -> ReachError | None:
+        try:
+            confirm_rights(self._worker.registry.catalog, job)
+        except ReachError as error:
+            message = f"The call was approved, but not run. {error.message}"
+            code = Code.FORBIDDEN if error.code is Code.UNKNOWN_TOOL else error.code
+            return await self._end(job, ReachError(code, message, **error.meta), free=True)
+        self._worker.room.require()
+        assert job.approval is not None
+        job.deadline = now_ms() + job.approval["timeout_ms"]
+        encoded = wire.encode(job)
+        if not await self._worker.ledger.release(job, encoded):
+            raise already_decided()
+        await enqueue(self._worker.bus, job, encoded)
+        return None
+
+    async def _reject(self, job: Job, note: str | None) -> ReachError:
+        assert job.approval is not None
+        who = "The user" if job.approval["approver"] == "user" else "An operator"
+        message = f"{who} rejected this call, so it was not run. Don't send it again."
+        error = ReachError(Code.REJECTED, f"{message} Their note: {note}" if note else message)
+        return await self._end(job, error, free=False)
+
+    async def _end(self, job: Job, error: ReachError, *, free: bool) -> ReachError:
+        if not await close_call(self._worker, job, "held", error, free=free):
+            raise already_decided()
+        return error
+
+    async def _tell(self, kind: str, event: str, job: Job, operator: str | None = None) -> None:
+        catalog = self._worker.registry.catalog
+        record = call_event(kind, job, catalog.tools.get(job.tool), operator=operator)
+        if catalog.project.webhooks:
+            # A webhook's receiver is shown no more than the audit is.
+            shown = as_approval(replace(job, args=record.args, reason=record.reason), catalog)
+            data = asdict(shown) | {"approval": record.approval}
+            await insist(partial(self._webhooks.send, event, data), _PATIENCE_SECONDS)
+        await insist(partial(self._worker.audit.record, record), _PATIENCE_SECONDS)

@@ -1,0 +1,114 @@
+"""What a tool's schema expects at each place in the arguments, worked out on first need."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import jsonschema_rs
+
+from reach.contracts.model import Schema, derived
+from reach.contracts.tools import Tool
+from reach.core.flattening import flatten, references
+from reach.core.injected import Place
+from reach.core.schemas import compile_schema, visible_schema
+from reach.core.spelling import fold
+
+_ROOT = "urn:reach:tool"
+_KINDS = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
+
+
+def kind_of(value: Any) -> str:
+    """A value's type, as JSON Schema names it."""
+    return "null" if value is None else _KINDS.get(type(value), "number")
+
+
+def show_place(place: Place) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:128]}" for step in place)
+    return "".join(steps).removeprefix(".")
+
+
+class Shape:
+    def __init__(self, schema: Any, root: Schema, known: dict[int, "Shape"]) -> None:
+        self._source = schema
+        self._root = root
+        # Shared by all shapes of a tool, so that a recursive schema makes only so many.
+        self._known = known
+        self.schema = flatten(schema, root)
+        self.properties: Schema = self.schema.get("properties", {})
+        self.required: list[str] = self.schema.get("required", [])
+
+    def accepts(self, value: Any) -> bool:
+        return self._validator.is_valid(value)
+
+    def child(self, name: str) -> "Shape | None":
+        """None for a name that the schema says nothing of."""
+        if name in self.properties:
+            return self._shape(self.properties[name])
+        for pattern, schema in self.schema.get("patternProperties", {}).items():
+            if _matching(pattern).is_valid(name):
+                return self._shape(schema)
+        other = self.schema.get("additionalProperties")
+        return self._shape(other) if isinstance(other, dict) else None
+
+    def item(self, index: int) -> "Shape | None":
+        first, rest = self.schema.get("prefixItems", []), self.schema.get("items")
+        if isinstance(rest, list):
+            first, rest = rest, self.schema.get("additionalItems")
+        schema = first[index] if index < len(first) else rest
+        return self._shape(schema) if isinstance(schema, dict) else None
+
+    def at(self, place: Place) -> "Shape | None":
+        shape: Shape | None = self
+        for step in place:
+            shape = shape and (shape.item(step) if isinstance(step, int) else shape.child(step))
+        return shape
+
+    @cached_property
+    def branches(self) -> list["Shape"]:
+        """For a choice of schemas, each choice together with the rest of this one."""
+        key = "anyOf" if "anyOf" in self.schema else "oneOf"
+        rest = {name: value for name, value in self.schema.items() if name != key}
+        return [self._shape({"allOf": [rest, choice]}) for choice in self.schema.get(key, [])]
+
+    @cached_property
+    def options(self) -> list[Any]:
+        return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum", [])
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        """The types that it names, or that its other keywords imply."""
+        if stated := self.schema.get("type"):
+            return [stated] if isinstance(stated, str) else list(stated)
+        return list(dict.fromkeys(map(kind_of, self.options)))
+
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """Its properties, by their folded names."""
+        names: dict[str, list[str]] = {}
+        for name in self.properties:
+            names.setdefault(fold(name), []).append(name)
+        return names
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator:
+        dialect = {key: self._root[key] for key in ("$schema",) if key in self._root}
+        if not any(references(self._source)):
+            return compile_schema(dialect | {"allOf": [self._source]})
+        registry = jsonschema_rs.Registry([(_ROOT, self._root | {"x-part": self._source})])
+        return compile_schema(dialect | {"$ref": f"{_ROOT}#/x-part"}, registry=registry)
+
+    def _shape(self, schema: Any) -> "Shape":
+        if id(schema) not in self._known:
+            self._known[id(schema)] = Shape(schema, self._root, self._known)
+        return self._known[id(schema)]
+
+
+@cache
+def _matching(pattern: str) -> jsonschema_rs.Validator:
+    """A schema's patterns are not Python's, so the validator's own engine runs them."""
+    return compile_schema({"pattern": pattern})
+
+
+@derived
+def shape_of(tool: Tool) -> Shape:
+    schema = visible_schema(tool)
+    return Shape(schema, schema, {})
