@@ -1,16 +1,22 @@
 """HTTP and OpenAPI connectors, and how a tool's arguments become a request."""
 
+import re
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from reach.contracts.credentials import Authenticated
+from reach.contracts.credentials import HEADER_NAME, Authenticated
 from reach.contracts.model import Model, Seconds, Words
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
-# `inject: {"header:X-Tenant": tenant_id}` fills a header instead of an argument.
-INJECTED_HEADER = "header:"
+PATH_ARGUMENT = re.compile(r"\{(\+?)([^{}]+)\}")
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+WITHOUT_BODY = ("GET", "HEAD", "DELETE", "OPTIONS")
+# These say where a request goes and where it ends, so no argument may set them.
+_FRAMING_HEADERS = frozenset(
+    {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "expect"}
+)
 
 Place = Literal["path", "query", "header", "cookie", "body"]
 Style = Literal[
@@ -25,6 +31,17 @@ Style = Literal[
     "json",
 ]
 Scalar = bool | int | str | None
+
+
+def body_kind(content_type: str) -> Literal["json", "form", "multipart", "raw"]:
+    media_type = content_type.partition(";")[0].strip().lower()
+    if media_type.endswith(("/json", "+json")):
+        return "json"
+    return "form" if media_type == FORM else "multipart" if media_type == MULTIPART else "raw"
+
+
+def is_settable_header(name: str) -> bool:
+    return bool(re.fullmatch(HEADER_NAME, name)) and name.lower() not in _FRAMING_HEADERS
 
 
 class Param(Model):
@@ -107,7 +124,7 @@ class HttpBinding(Model):
     content_type: str | None = None
     accept: str | None = None
     params: dict[str, Param] = {}
-    # The argument that is the whole body, for one that is not an object of arguments.
-    body: str | None = None
+    # The argument that is the whole body, or false for no body. Others then go in the query.
+    body: str | Literal[False] | None = None
     envelope: ResultEnvelope | None = None
     job: JobRules | None = None

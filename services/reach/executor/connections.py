@@ -5,17 +5,22 @@ from dataclasses import dataclass
 
 from reach.contracts.binding import ConnectorConfig
 from reach.contracts.codes import Code
+from reach.contracts.http import HttpApi
 from reach.contracts.shaping import Payload
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.placeholders import MissingVariable, expand
 from reach.executor.concealment import Conceal, concealer, variables_in
 from reach.executor.connectors.base import Connector, Delivery, Request, ToolFailure
+from reach.executor.connectors.http import Http
 from reach.executor.connectors.kinds import make_connector
 from reach.executor.connectors.python.connector import PythonFunctions
 from reach.project.environment import read_environment
 from reach.project.user_code import user_environment
 from reach.runtime.worker import Worker
+
+# Stands for the connector of the tools that name a whole URL and no connector.
+_WHOLE_URLS = ""
 
 
 @dataclass(eq=False)
@@ -62,13 +67,16 @@ class Connections:
         self._worker = worker
         self._project = worker.registry.catalog.project
         self._functions = PythonFunctions(worker.settings.folder)
-        self._open: dict[str | None, _Open] = {None: _Open(self._functions, str)}
+        self._open: dict[str | None, _Open] = {
+            None: _Open(self._functions, str),
+            _WHOLE_URLS: _Open(Http(HttpApi(), worker), str),
+        }
         self._retiring: set[_Open] = set()
         self._reload_functions()
         worker.registry.on_change(self._retire_changed)
 
     def of(self, tool: Tool) -> Connector:
-        return _Route(self, tool.connector)
+        return _Route(self, tool.connector or (_WHOLE_URLS if tool.request else None))
 
     def open(self, name: str | None) -> _Open:
         """Opened on first use, so that a pool needs only its own tools' secrets."""

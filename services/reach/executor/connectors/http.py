@@ -1,90 +1,114 @@
 """Tools behind an HTTP API."""
 
-import base64
-import re
-from typing import Any
-from urllib.parse import quote, urlencode
+import asyncio
+from dataclasses import replace
 
-import aiohttp
 from yarl import URL
 
-from reach.contracts import wire
-from reach.contracts.codes import Code
-from reach.contracts.credentials import BasicAuth, BearerAuth, KeyAuth
-from reach.contracts.http import HttpConnector
-from reach.contracts.shaping import JSON, TEXT, Payload
-from reach.executor.connectors.base import Delivery, Request, ToolFailure
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.http import HttpApi, JobRules
+from reach.contracts.names import digest
+from reach.contracts.shaping import Payload
+from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable
+from reach.executor.credentials import Credential, Credentials
+from reach.executor.credentials.credential import basic_credential, identity_text
+from reach.executor.web.answers import open_envelope, payload_of
+from reach.executor.web.exchange import Exchange, on_origin
+from reach.executor.web.jobs import NowhereToFollow, follow_job, result_url
+from reach.executor.web.plan import plan_of
+from reach.executor.web.redaction import redact_payload
+from reach.executor.web.requests import build_request
+from reach.executor.web.transport import Outgoing, Reply, Transport, seconds_before
+from reach.runtime.worker import Worker
 
-_PATH_PARAMETER = re.compile(r"\{([^}]+)\}")
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else wire.encode(value).decode()
+_CHECK_SECONDS = 5
+_LARGE_BYTES = 256 * 1024
 
 
 class Http:
-    def __init__(self, config: HttpConnector) -> None:
-        self._base = config.url.rstrip("/")
-        self._query: dict[str, str] = {}
-        headers = dict(config.headers)
-        match config.auth:
-            case BearerAuth(token=token):
-                headers["Authorization"] = f"Bearer {token}"
-            case BasicAuth(username=username, password=password):
-                pair = base64.b64encode(f"{username}:{password}".encode()).decode()
-                headers["Authorization"] = f"Basic {pair}"
-            case KeyAuth(type=place, name=name, value=value):
-                (headers if place == "header" else self._query)[name] = value
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None),
-            headers=headers,
-        )
-        # aiohttp would otherwise send a PUT or DELETE again by itself when a connection breaks.
-        self._session._retry_connection = False
+    """`config` has its placeholders filled in."""
+
+    def __init__(self, config: HttpApi, worker: Worker) -> None:
+        self._envelope = config.envelope
+        try:
+            url = URL((config.url or "").strip())
+            ca_file = worker.settings.folder / config.ca_file if config.ca_file else None
+            self._transport = Transport(ca_file, config.proxy)
+        except (ValueError, OSError):
+            message = "The connector can't be used: its `url` or its `ca_file` is not valid."
+            raise ToolFailure(Code.UNAVAILABLE, message, Delivery.NEVER_LEFT) from None
+        self._credentials = Credentials(config, worker, self._transport)
+        self._credentials.constant = _credential_in(url) | self._credentials.constant
+        self._base = str(url.origin()) + url.raw_path.rstrip("/") if url.absolute else ""
 
     async def call(self, request: Request) -> Payload:
-        method, template = str(request.tool.request).split()
-        args = dict(request.args)
-        path = _PATH_PARAMETER.sub(lambda m: quote(_text(args.pop(m[1])), safe=""), template)
-        in_query = method in ("GET", "HEAD", "DELETE")
-        query = {name: _text(value) for name, value in args.items() if in_query} | self._query
-        url = f"{self._base}{path}?{urlencode(query)}" if query else self._base + path
-        status, media_type, body = await self._send(
-            method, url, None if in_query else wire.encode(args)
+        tool, job = request.tool, request.job
+        plan = plan_of(tool)
+        outgoing = build_request(plan, self._base, request.args)
+        outgoing.is_write = job.is_write
+        stamped = {name: identity_text(request.args[key]) for key, name in plan.injected.items()}
+        if job.traceparent:
+            stamped["traceparent"] = job.traceparent
+        if job.is_write and tool.idempotent:
+            outgoing.headers = {"Idempotency-Key": digest(job.key.encode()), **outgoing.headers}
+        exchange = Exchange(
+            self._transport, self._credentials, job.caller, stamped, job.deadline / 1000
         )
-        if status >= 300:
-            raise ToolFailure(
-                Code.TOOL_ERROR,
-                f"The tool answered HTTP {status}: {body[:500].decode(errors='replace')}",
-                Delivery.REFUSED_UNRUN if status in (401, 429) else Delivery.ANSWERED,
-                transient=status >= 500 or status == 429,
-                status=status,
-            )
-        return Payload(body or b"null", JSON if "json" in media_type or not body else TEXT)
+        reply = await exchange.send(outgoing)
+        is_job = reply.status == 202 and bool(tool.long_running or tool.job)
+        warnings = []
+        try:
+            if is_job:
+                reply = await _job_result(exchange, reply, request)
+            elif reply.status in (302, 303):
+                if reply.status == 302:
+                    warnings.append("The tool redirected this write. This is the page it named.")
+                reply = await _fetch(exchange, reply, reply.headers.get("Location", ""))
+        except NowhereToFollow as cause:
+            warnings.append(f"The job was accepted, and may still be running: {cause}.")
+        if fault := reply.fault:
+            if job.is_write or is_job or fault.code is Code.TOO_LARGE:
+                raise Unshowable(fault.code, fault.message)
+            raise ToolFailure(fault.code, fault.message, Delivery.ANSWERED, transient=True)
+        envelope = tool.envelope or self._envelope
+
+        def read() -> Payload:
+            payload = payload_of(reply)
+            if envelope:
+                payload = open_envelope(payload, envelope, exchange.secrets)
+            payload.warnings += warnings
+            return redact_payload(payload, exchange.secrets)
+
+        return await asyncio.to_thread(read) if len(reply.body) > _LARGE_BYTES else read()
 
     async def check(self) -> None:
-        await self._send("HEAD", self._base, None)
+        """Any answer will do, so it needs no credential."""
+        if self._base:
+            await self._transport.send_within(Outgoing("HEAD", self._base, {}), _CHECK_SECONDS)
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._transport.close()
 
-    async def _send(self, method: str, url: str, body: bytes | None) -> tuple[int, str, bytes]:
-        try:
-            async with self._session.request(
-                method,
-                URL(url, encoded=True),
-                data=body,
-                headers={"Content-Type": JSON} if body else None,
-                allow_redirects=False,
-            ) as response:
-                return response.status, response.content_type, await response.read()
-        except aiohttp.ClientError as error:
-            unsent = isinstance(error, aiohttp.ClientConnectorError)
-            raise ToolFailure(
-                Code.UNAVAILABLE,
-                "The tool can't be reached now." if unsent else "The connection to the tool broke.",
-                Delivery.NEVER_LEFT if unsent else Delivery.UNKNOWN,
-                transient=True,
-            ) from error
+
+def _credential_in(url: URL) -> Credential:
+    """What a connector's URL holds apart from the address: a user, and a query for every call."""
+    credential = Credential(query=dict(url.query))
+    return credential | basic_credential(url.user, url.password or "") if url.user else credential
+
+
+async def _job_result(exchange: Exchange, accepted: Reply, request: Request) -> Reply:
+    rules = request.tool.job or JobRules()
+    finished = await follow_job(exchange, accepted, rules, request.report)
+    location = result_url(finished, rules)
+    return await _fetch(exchange, finished, location) if location else finished
+
+
+async def _fetch(exchange: Exchange, done: Reply, location: str) -> Reply:
+    """The result of work that is known to be done, so that no failure here can undo that."""
+    try:
+        async with asyncio.timeout(seconds_before(exchange.deadline)):
+            return await exchange.send(Outgoing("GET", on_origin(done, location), {}))
+    except ToolFailure as failure:
+        return replace(done, fault=failure)
+    except TimeoutError:
+        return replace(done, fault=ReachError(Code.TIMEOUT, "It did not arrive in time."))

@@ -15,6 +15,6 @@ def make_connector(
     match config.type:
         case "custom":
             return Custom(name, config, folder)
-        case "http":
-            return Http(config)
+        case "http" | "openapi":
+            return Http(config, worker)
     raise NotImplementedError(config.type)

@@ -1,0 +1,51 @@
+"""One token's place in Redis. It is sealed with a key that only the connector's secrets give."""
+
+import hashlib
+import os
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from reach.contracts import wire
+from reach.contracts.names import new_id
+from reach.executor.credentials.oauth import Token
+from reach.runtime.redis import Redis, Script
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_LOCK = Script("token_lock")
+_UNLOCK = Script("token_unlock")
+_NONCE_BYTES = 12
+_REFRESH_TOKEN_SECONDS = 400 * 86_400
+
+
+class Vault:
+    def __init__(self, redis: Redis, identity: bytes) -> None:
+        self.key = "token:" + hashlib.blake2s(identity, person=b"name").hexdigest()
+        self._redis = redis
+        self._identity = identity
+        self._holder = new_id()
+
+    async def lock(self, seconds: float) -> tuple[bool, Token | None]:
+        """Whether this executor now holds the lock, and the stored token."""
+        is_held, sealed = await self._redis.run(_LOCK, self.key, self._holder, int(seconds * 1000))
+        if not sealed:
+            return bool(is_held), None
+        opened = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+        return bool(is_held), wire.decode(opened, Token)
+
+    async def unlock(self, token: Token | None = None) -> None:
+        """Stores the token, if there is one, in the same step."""
+        sealed, seconds = b"", 0.0
+        if token:
+            nonce = os.urandom(_NONCE_BYTES)
+            sealed = nonce + self._cipher.encrypt(nonce, wire.encode(token), None)
+            seconds = _REFRESH_TOKEN_SECONDS if token.refresh else token.renew_at - time.time()
+        await self._redis.run(_UNLOCK, self.key, self._holder, sealed, max(1, int(seconds * 1000)))
+
+    @cached_property
+    def _cipher(self) -> "AESGCM":
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        return AESGCM(hashlib.blake2s(self._identity, person=b"seal").digest())

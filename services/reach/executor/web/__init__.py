@@ -1,0 +1,1 @@
+"""The steps of an HTTP call: build the request, send it, and read the answer."""

@@ -1,0 +1,94 @@
+"""What an HTTP answer means: a result, or a failure and how far the request got."""
+
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from reach.contracts import wire
+from reach.contracts.codes import Code
+from reach.contracts.http import ResultEnvelope
+from reach.contracts.shaping import HTML, JSON, Payload
+from reach.core.html_text import readable_text
+from reach.executor.connectors.base import Delivery, ToolFailure
+from reach.executor.web.content import read_payload
+from reach.executor.web.redaction import redact_text
+from reach.executor.web.styles import as_text
+from reach.executor.web.transport import Reply
+
+MISSING: Any = object()
+
+_ERROR_BYTES = 65_536
+_SECONDS = re.compile(r"\d{1,9}(\.\d+)?")
+
+
+def payload_of(reply: Reply) -> Payload:
+    return read_payload(reply.headers.get("Content-Type", ""), reply.body)
+
+
+def json_of(payload: Payload) -> Any:
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        return wire.parse(payload.body) if payload.media_type == JSON else None
+    return None
+
+
+def pick(value: Any, path: str) -> Any:
+    """The field at a dotted path, or `MISSING`."""
+    for key in path.split("."):
+        value = value.get(key, MISSING) if isinstance(value, dict) else MISSING
+    return value
+
+
+def error_text(reply: Reply, secrets: Iterable[str]) -> str:
+    payload = payload_of(reply)
+    if not reply.body or payload.is_binary:
+        return "no explanation"
+    text = payload.body[:_ERROR_BYTES].decode(errors="ignore")
+    return redact_text(readable_text(text) if payload.media_type == HTML else text, secrets)
+
+
+def retry_after_ms(reply: Reply) -> int | None:
+    header = reply.headers.get("Retry-After", "").strip()
+    if _SECONDS.fullmatch(header):
+        return round(float(header) * 1000)
+    with suppress(ValueError, OverflowError):
+        if moment := parsedate_tz(header):
+            return max(0, round((mktime_tz(moment) - time.time()) * 1000))
+    return None
+
+
+def status_failure(
+    reply: Reply, secrets: Iterable[str], *, is_write: bool, can_renew: bool
+) -> ToolFailure:
+    status = reply.status
+    delivery = Delivery.REFUSED_UNRUN if status in (401, 429) else Delivery.ANSWERED
+    if is_write and status in (502, 504):
+        # A proxy says so when it has passed the request on and heard nothing back.
+        delivery = Delivery.UNKNOWN
+    return ToolFailure(
+        Code.RATE_LIMITED if status == 429 else Code.TOOL_ERROR,
+        f"The tool answered HTTP {status}: {error_text(reply, secrets)}",
+        delivery,
+        transient=can_renew or status in (408, 429) or (status >= 500 and status != 501),
+        status=status,
+        retry_after_ms=retry_after_ms(reply),
+    )
+
+
+def open_envelope(payload: Payload, envelope: ResultEnvelope, secrets: Iterable[str]) -> Payload:
+    """An answer without the envelope's field is no envelope, and passes as it is."""
+    value = json_of(payload)
+    verdict = pick(value, envelope.field)
+    if verdict is MISSING:
+        return payload
+    # As text, so that `0` is not `false`, but `"200"` is `200`.
+    is_listed = as_text(verdict) in map(as_text, envelope.success or envelope.failure or [])
+    if is_listed == (envelope.failure is not None):
+        said = pick(value, envelope.message) if envelope.message else MISSING
+        text = redact_text(as_text(value if said in (MISSING, None, "") else said), secrets)
+        message = f"The tool failed with {envelope.field} {as_text(verdict)}: {text}"
+        raise ToolFailure(Code.TOOL_ERROR, message, Delivery.ANSWERED)
+    data = pick(value, envelope.data) if envelope.data else MISSING
+    return payload if data is MISSING else Payload(wire.encode(data))

@@ -1,0 +1,79 @@
+"""An answer's body as a payload: its type settled, and its text in UTF-8."""
+
+import codecs
+import re
+from email.message import Message
+from functools import lru_cache
+
+import msgspec
+
+from reach.contracts.shaping import JSON, TEXT, Payload
+
+_TEXT_TYPES = {
+    "application/xml": "text/xml",
+    "application/xhtml+xml": "text/html",
+    "application/csv": "text/csv",
+    "application/yaml": TEXT,
+    "application/x-yaml": TEXT,
+    "application/javascript": TEXT,
+    "application/x-ndjson": TEXT,
+    "application/jsonl": TEXT,
+    "application/x-www-form-urlencoded": TEXT,
+}
+# Servers that say one of these write its superset, and browsers read it so.
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252", "shift_jis": "cp932"}
+_DECLARED_INSIDE = re.compile(rb"""<(?:\?xml[^>]*encoding|meta[^>]*charset)=["']?([\w-]+)""", re.I)
+_OPENS_JSON = re.compile(rb"\s*[\[{]")
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+def read_payload(content_type: str, body: bytes) -> Payload:
+    if not body:
+        return Payload(b"null")
+    media_type, charset = _parse_type(content_type)
+    if media_type == JSON or media_type.startswith("text/"):
+        if not charset and media_type in ("text/html", "text/xml"):
+            declared = _DECLARED_INSIDE.search(body, 0, 1024)
+            charset = _codec(declared[1].decode()) if declared else None
+        body = _in_utf8(body, charset or "utf-8")
+    # JSON under another label is still JSON, and its fields must be masked.
+    is_mislabelled = media_type != JSON and _OPENS_JSON.match(body) and _is_json(body)
+    return Payload(body, JSON if is_mislabelled else media_type)
+
+
+@lru_cache(maxsize=256)
+def _parse_type(content_type: str) -> tuple[str, str | None]:
+    header = Message()
+    header["Content-Type"] = content_type
+    media_type = header.get_content_type()
+    if media_type.endswith(("/json", "+json")):
+        media_type = JSON
+    elif media_type.startswith("application/") and media_type.endswith("+xml"):
+        media_type = _TEXT_TYPES.get(media_type, "text/xml")
+    return _TEXT_TYPES.get(media_type, media_type), _codec(header.get_content_charset())
+
+
+def _codec(charset: str | None) -> str | None:
+    try:
+        # Unlike a lookup, this refuses the codecs that are not for text.
+        "".encode(charset or "")
+    except (LookupError, ValueError):
+        return None
+    name = codecs.lookup(str(charset)).name
+    return _SUPERSETS.get(name, name)
+
+
+def _in_utf8(body: bytes, charset: str) -> bytes:
+    if charset == "utf-8":
+        if body.isascii():
+            return body
+        charset = "utf-8-sig"
+    return body.decode(charset, errors="replace").encode()
+
+
+def _is_json(body: bytes) -> bool:
+    try:
+        _check_json(body)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True

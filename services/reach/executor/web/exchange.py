@@ -1,0 +1,108 @@
+"""One call's requests to its upstream: each carries the credential, and none leaves the origin."""
+
+from urllib.parse import unquote
+
+from multidict import CIMultiDict
+from yarl import URL
+
+from reach.contracts.codes import Code
+from reach.contracts.messages import Caller
+from reach.executor.connectors.base import Delivery, ToolFailure
+from reach.executor.credentials import Credential, Credentials
+from reach.executor.web.answers import status_failure
+from reach.executor.web.styles import escape
+from reach.executor.web.transport import Outgoing, Reply, Transport
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 10
+
+
+class Exchange:
+    """`stamped` are the gateway's own headers for this call, which nothing overrides."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        credentials: Credentials,
+        caller: Caller,
+        stamped: dict[str, str],
+        deadline: float,
+    ) -> None:
+        self._transport = transport
+        self._credentials = credentials
+        self._caller = caller
+        self._stamped = stamped
+        self.deadline = deadline
+        # Those of the latest credential.
+        self.secrets: tuple[str, ...] = ()
+
+    async def send(self, outgoing: Outgoing) -> Reply:
+        """Returns a success, or a write's redirect to its result. Anything else is raised."""
+        credential = await self._credentials.of(self._caller)
+        self.secrets = credential.secrets
+        for _ in range(_MOST_REDIRECTS):
+            reply = await self._transport.send(self._signed(outgoing, credential), self.deadline)
+            status = reply.status
+            # 304 answers a conditional request, which is a success with nothing new to say.
+            if status < 300 or status == 304 or (outgoing.is_write and status in (302, 303)):
+                return reply
+            if status not in _REDIRECTS or "Location" not in reply.headers:
+                can_renew = status == 401 and self._credentials.reject(credential)
+                raise status_failure(
+                    reply, self.secrets, is_write=outgoing.is_write, can_renew=can_renew
+                )
+            outgoing = _redirected(outgoing, reply)
+        raise _refused_redirect("it redirected too many times", status)
+
+    def _signed(self, outgoing: Outgoing, credential: Credential) -> Outgoing:
+        headers = CIMultiDict(outgoing.headers)
+        cookies = headers.get("Cookie")
+        for name in self._credentials.identity_headers:
+            headers.popall(name, None)
+        headers.update(credential.headers)
+        headers.update(self._stamped)
+        if cookies and headers["Cookie"] != cookies:
+            headers["Cookie"] = _merged(cookies, headers["Cookie"], "; ")
+        url = outgoing.url
+        if credential.query:
+            path, _, given = url.partition("?")
+            own = "&".join(f"{escape(k)}={escape(v)}" for k, v in credential.query.items())
+            url = f"{path}?{_merged(given, own, '&')}"
+        return Outgoing(outgoing.method, url, headers, outgoing.body, outgoing.is_write)
+
+
+def on_origin(reply: Reply, location: str) -> str:
+    """The URL that `location` names, which must be on the origin that gave the reply."""
+    try:
+        url = reply.url.join(URL(location))
+    except ValueError:
+        raise _refused_redirect("it pointed to something that is no URL", reply.status) from None
+    here = reply.url
+    if (url.scheme, url.host, url.port) != (here.scheme, here.host, here.port):
+        cause = (
+            f"it pointed away from its own origin, to {url.scheme}://{url.host_port_subcomponent}"
+        )
+        raise _refused_redirect(cause, reply.status)
+    return str(url.with_fragment(None))
+
+
+def _redirected(outgoing: Outgoing, reply: Reply) -> Outgoing:
+    url = on_origin(reply, reply.headers["Location"])
+    if outgoing.is_write and reply.status == 301:
+        # Unlike 307 and 308, it does not promise that the request was not carried out.
+        raise _refused_redirect("it has moved. Its `request` needs the new path", reply.status)
+    if reply.status in (302, 303) and outgoing.method not in ("GET", "HEAD"):
+        return Outgoing("GET", url, {})
+    return Outgoing(outgoing.method, url, outgoing.headers, outgoing.body, outgoing.is_write)
+
+
+def _merged(given: str, own: str, separator: str) -> str:
+    """Both lists of `name=value`, without the given ones that would shadow the connector's."""
+    names = {unquote(pair.partition("=")[0]) for pair in own.split(separator)}
+    kept = [p for p in given.split(separator) if p and unquote(p.partition("=")[0]) not in names]
+    return separator.join([*kept, own])
+
+
+def _refused_redirect(cause: str, status: int) -> ToolFailure:
+    message = f"The tool answered HTTP {status}, which was not followed: {cause}."
+    return ToolFailure(Code.TOOL_ERROR, message, Delivery.ANSWERED, status=status)
