@@ -13,6 +13,7 @@ from reach.project.entries import read_entries
 from reach.project.environment import check_env_file, keep_literals, read_environment
 from reach.project.files import PROJECT_FILE, stamp, tool_files, watched_files
 from reach.project.identities import read_keys
+from reach.project.openapi.connectors import import_openapi
 from reach.project.problems import Problem, ProjectError
 from reach.project.python_import import import_functions
 from reach.project.secrets import lift_secrets
@@ -22,6 +23,7 @@ from reach.project.settings import read_settings
 # `draft.files` and `draft.warnings`, and may raise `ProjectError`.
 IMPORTERS: list[Callable[[Draft], None]] = [
     import_functions,
+    import_openapi,
 ]
 
 

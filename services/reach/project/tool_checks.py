@@ -1,6 +1,5 @@
 """What can be wrong with a tool whose fields are each valid."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from reach.contracts.binding import ConnectorConfig
@@ -8,6 +7,7 @@ from reach.contracts.model import Schema
 from reach.contracts.names import did_you_mean
 from reach.contracts.tools import Tool
 from reach.core.schemas import compile_schema
+from reach.project.request_checks import request_faults
 
 # The field at fault, and the rest of a sentence that starts with the tool's name.
 Fault = tuple[str, str]
@@ -28,8 +28,8 @@ def tool_faults(
             return
     if tool.input_schema.get("type", "object") != "object":
         yield "input_schema", "takes named arguments, so its `input_schema` has `type: object`."
-    elif not is_imported:
-        yield from _path_faults(tool)
+    elif not is_imported or tool.origins:
+        yield from request_faults(tool)
 
 
 def _binding_faults(tool: Tool, connectors: Mapping[str, ConnectorConfig]) -> Iterator[Fault]:
@@ -57,16 +57,3 @@ def schema_fault(schema: Schema | None) -> str | None:
         where = ".".join(map(str, getattr(error, "instance_path", ())))
         return str(error).partition("\n")[0][:300] + (f", at {where}" if where else "")
     return None
-
-
-def _path_faults(tool: Tool) -> Iterator[Fault]:
-    request = tool.request or ""
-    if re.search(r"[{}]", re.sub(r"\{[^{}]+\}", "", request)):
-        yield "request", "has a brace in its path that is no placeholder such as {id}."
-    if "properties" not in tool.input_schema or tool.input_schema.get("additionalProperties"):
-        return
-    arguments = [*tool.input_schema["properties"], *tool.inject]
-    for name in re.findall(r"\{([^{}]+)\}", request):
-        if name not in arguments:
-            cause = f"has {{{name}}} in its path, but no such argument in `input_schema`."
-            yield "request", cause + did_you_mean(name, arguments)

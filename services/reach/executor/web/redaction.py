@@ -7,7 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
 from reach.contracts.shaping import JSON, Payload
-from reach.core.masking import HIDDEN
+from reach.core.masks.rules import HIDDEN
 
 _HIDDEN = HIDDEN.encode()
 # A shorter secret may well be an ordinary word or number in a result.

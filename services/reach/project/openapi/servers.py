@@ -1,0 +1,43 @@
+"""What goes before an operation's path."""
+
+from urllib.parse import urljoin, urlsplit
+
+from reach.contracts.http import PATH_ARGUMENT
+from reach.project.openapi.operations import Operation
+from reach.project.openapi.references import Unimportable
+from reach.project.openapi.swagger import Object
+
+
+def path_prefix(document: Object, operation: Operation, url: str | None, spec_url: str) -> str:
+    """`url` is the connector's, and `spec_url` where the document came from, if it was fetched.
+
+    A `url` takes the place of the document's server. One that is only a host keeps a base path
+    that the document states apart from any host.
+    """
+    if url and urlsplit(url).path:
+        return ""
+    host, base = (
+        _swagger_server(document) if "swagger" in document else _server(document, operation)
+    )
+    if url:
+        return base.rstrip("/")
+    whole = host + base if host else urljoin(spec_url, base or "/")
+    if not whole.startswith(("http://", "https://")) or "{" in whole:
+        raise Unimportable("the document names no server for it. Give the connector a `url`")
+    return whole.rstrip("/")
+
+
+def _swagger_server(document: Object) -> tuple[str, str]:
+    scheme = "https" if "https" in (document.get("schemes") or ["https"]) else "http"
+    host = f"{scheme}://{document['host']}" if document.get("host") else ""
+    return host, "/" + str(document.get("basePath") or "").lstrip("/")
+
+
+def _server(document: Object, operation: Operation) -> tuple[str, str]:
+    stated = (holder.get("servers") for holder in (operation.stated, operation.path_item, document))
+    server: Object = next(filter(None, stated), [{}])[0]
+    defaults = {name: each["default"] for name, each in (server.get("variables") or {}).items()}
+    url = PATH_ARGUMENT.sub(lambda hole: str(defaults.get(hole[2], hole[0])), server.get("url", ""))
+    if url.startswith("//"):
+        url = "https:" + url
+    return ("", url) if url.startswith("/") or not url else (url, "")

@@ -1,0 +1,130 @@
+"""Makes one operation a tool."""
+
+import re
+from typing import Any
+
+from reach.contracts.credentials import KeyAuth, TenantAuth
+from reach.contracts.http import (
+    PATH_ARGUMENT,
+    WITHOUT_BODY,
+    HttpBinding,
+    OpenApiConnector,
+    body_kind,
+)
+from reach.contracts.model import Schema
+from reach.core.schemas import compile_schema
+from reach.project.openapi.arguments import Arguments
+from reach.project.openapi.operations import Operation
+from reach.project.openapi.references import References, Unimportable
+from reach.project.openapi.schemas import Converter
+from reach.project.openapi.swagger import Object, successes, upgrade_operation
+
+_INPUT_BYTES = 48_000
+_RETURNS_BYTES = 8_000
+_GREEDY_ARGUMENT = re.compile(r"\{([^{}]+)\+\}")
+
+
+class ToolMaker:
+    def __init__(self, document: Object, references: References, config: OpenApiConnector) -> None:
+        self._document = document
+        self._references = references
+        self._supplied = _supplied_by(config)
+        self._inputs = Converter(references, for_requests=True, budget=_INPUT_BYTES)
+        self._outputs = Converter(references, for_requests=False, budget=_RETURNS_BYTES)
+        # The operations whose arguments are checked only down to some depth.
+        self.shortened: list[Operation] = []
+
+    def make(self, operation: Operation, prefix: str) -> dict[str, Any]:
+        """The tool's fields. Raises `Unimportable`."""
+        path = _GREEDY_ARGUMENT.sub(r"{+\1}", operation.path)
+        stated = operation.stated | {"parameters": self._parameters(operation, path)}
+        if "swagger" in self._document:
+            stated = upgrade_operation(stated, self._document, self._references)
+        arguments = self._arguments(operation.method, stated)
+        schema, is_whole = self._inputs.standalone(arguments.schema)
+        if fault := _fault(schema):
+            raise Unimportable(f"its schema is not valid: {fault}")
+        if not is_whole:
+            self.shortened.append(operation)
+        target = re.sub(r"\s", "%20", prefix + path)
+        binding = {"request": f"{operation.method} {target}"} | arguments.binding
+        HttpBinding.model_validate(binding)
+        return _texts(operation) | binding | {"input_schema": schema} | self._answer(stated)
+
+    def _parameters(self, operation: Operation, path: str) -> list[Object]:
+        holes = [name for _, name in PATH_ARGUMENT.findall(path)]
+        # A document may forget to declare a part of its path.
+        found = {
+            ("path", n): {"in": "path", "name": n, "schema": {"type": "string"}} for n in holes
+        }
+        for holder in (operation.path_item, operation.stated):
+            for parameter in map(self._references.follow, holder.get("parameters") or ()):
+                place, name = parameter["in"], str(parameter["name"])
+                key = (place, name.lower() if place == "header" else name)
+                if key not in self._supplied and (place != "path" or name in holes):
+                    found[key] = parameter
+        return list(found.values())
+
+    def _arguments(self, method: str, stated: Object) -> Arguments:
+        arguments = Arguments(self._inputs)
+        body = self._references.follow(stated.get("requestBody")) or {}
+        usual_place = "query" if method in WITHOUT_BODY else "body"
+        for parameter in stated["parameters"]:
+            arguments.add_parameter(parameter, usual_place)
+        if body.get("content"):
+            arguments.add_body(body, usual_place)
+        elif usual_place == "body":
+            arguments.binding["body"] = False
+        return arguments
+
+    def _answer(self, stated: Object) -> dict[str, Any]:
+        """`accept` and `returns`. The second is stated only if it covers every success."""
+        fields: dict[str, Any] = {}
+        shapes: list[Schema] = []
+        for response in successes(stated, self._references).values():
+            content = response.get("content") or {}
+            json_type = next((t for t in content if body_kind(t) == "json" and "*" not in t), None)
+            if json_type:
+                fields.setdefault("accept", json_type)
+            media = content.get(json_type or "*/*") or {}
+            if (shape := self._outputs.convert(media.get("schema"))) not in shapes:
+                shapes.append(shape)
+        if shapes and all(shapes):
+            returns, _ = self._outputs.standalone(
+                shapes[0] if not shapes[1:] else {"anyOf": shapes}
+            )
+            if not _fault(returns):
+                fields["returns"] = returns
+        return fields
+
+
+def _texts(operation: Operation) -> dict[str, Any]:
+    summary, details = (
+        str(operation.stated.get(key) or operation.path_item.get(key) or "").strip()
+        for key in ("summary", "description")
+    )
+    parts = [details] if details.startswith(summary.rstrip(".")) else [summary, details]
+    description = "\n\n".join(filter(None, parts)) or str(operation)
+    if operation.stated.get("deprecated") is True:
+        description = f"Deprecated. {description}"
+    return {"description": description, "title": summary or None, "tags": operation.tags}
+
+
+def _supplied_by(config: OpenApiConnector) -> set[tuple[str, str]]:
+    """The parameters that the connector fills in itself, and a model must never be asked for."""
+    headers = list(config.headers)
+    if identity := config.identity:
+        headers += [*identity.headers, *([identity.jwt.header] if identity.jwt else [])]
+    auths = config.auth.tenants.values() if isinstance(config.auth, TenantAuth) else [config.auth]
+    keys = [auth for auth in auths if isinstance(auth, KeyAuth)]
+    headers += [key.name for key in keys if key.type == "header"]
+    in_query = {("query", key.name) for key in keys if key.type == "query"}
+    return in_query | {("header", name.lower()) for name in headers}
+
+
+def _fault(schema: Schema) -> str | None:
+    try:
+        compile_schema(schema)
+    except ValueError as error:
+        return str(error).partition("\n")[0][:200]
+    return None
