@@ -5,6 +5,8 @@ import sys
 from importlib import import_module
 
 COMMANDS = {
+    "init": "write a project folder that runs as it is",
+    "key": "make or rotate the key of an agent or operator, in .env",
     "check": "check a project folder and preview its tools",
     "up": "start NATS, Redis and every service",
     "down": "stop the stack of a project folder",
@@ -12,6 +14,7 @@ COMMANDS = {
     "tools": "list an agent's tools",
     "audit": "search the record",
     "worker": "run the named services alone, for a cluster",
+    "doctor": "check the servers, the project and its running stack",
     "bench": "measure what the gateway adds to a call",
 }
 

@@ -11,8 +11,8 @@ from reach.runtime.snapshots import publish_snapshot
 from reach.runtime.storage import provision
 
 
-async def publish(nats_url: str, snapshot: Snapshot) -> None:
-    async with asyncio.timeout(15):
+async def publish(nats_url: str, snapshot: Snapshot, patience: float = 15) -> None:
+    async with asyncio.timeout(patience):
         bus = Bus(await Broker(nats_url, "publisher").connect())
     try:
         await bus.start()

@@ -1,7 +1,9 @@
 """Runs services in this process."""
 
+import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 
 import uvloop
 
@@ -10,6 +12,13 @@ from reach.runtime.lifecycle import StartError, run_services
 from reach.runtime.settings import Settings
 
 SERVICES = ("guard", "executor", "summarizer", "prober", "auditor", "door")
+
+
+def settings_for(folder: Path, data: Path | None) -> Settings:
+    if data:
+        # For everything in this process and its children that looks for the data folder.
+        os.environ["REACH_DATA"] = str(data.resolve())
+    return Settings.from_environment(folder, data)
 
 
 def serve(names: Sequence[str], settings: Settings, on_ready: Callable[[], object]) -> None:

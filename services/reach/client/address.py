@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from reach.contracts.codes import Code, ReachError
+from reach.contracts.names import did_you_mean
+from reach.core.placeholders import MissingVariable, expand
+from reach.project.files import data_folder
+from reach.project.problems import ProjectError
 
 RUN_FILE = "run.json"
 CREDENTIALS_FILE = "credentials.json"
 
 
-def data_folder() -> Path:
-    return Path(os.environ.get("REACH_DATA", ".reach"))
-
-
 def _read_local(name: str) -> Any:
     try:
-        return json.loads((data_folder() / name).read_bytes())
+        return json.loads((data_folder(Path()) / name).read_bytes())
     except FileNotFoundError:
         raise ReachError(
             Code.UNAVAILABLE,
@@ -38,12 +38,24 @@ def find_agent_key(key: str | None = None, agent: str | None = None) -> str:
     """In a project folder, the key of the agent named, or of its only one."""
     if key := key or os.environ.get("REACH_KEY"):
         return key
-    from reach.project.loader import load_project
+    try:
+        return _local_key(agent)
+    except ProjectError as error:
+        raise ReachError(Code.UNAUTHENTICATED, f"REACH_KEY is not set, and {error}") from None
 
-    project = load_project(Path.cwd())
-    agents = [name for name in project.snapshot.agents if name in project.keys]
-    if agent in agents or (agent is None and len(agents) == 1):
-        return project.keys[agent or agents[0]]
-    raise ReachError(
-        Code.UNAUTHENTICATED, f"Name one of the agents ({', '.join(agents)}), or set REACH_KEY."
-    )
+
+def _local_key(agent: str | None) -> str:
+    from reach.project.environment import read_environment
+    from reach.project.keyring import stated_keys
+
+    keys = {name: key for name, key in stated_keys(Path(), "agents").items() if key}
+    if agent is None and len(keys) == 1:
+        [agent] = keys
+    if agent not in keys:
+        names = ", ".join(list(keys)[:20]) or "there is none"
+        message = f"Name one of the agents that have a key ({names}), or set REACH_KEY."
+        raise ReachError(Code.UNAUTHENTICATED, message + did_you_mean(agent or "", keys))
+    try:
+        return str(expand(keys[agent], read_environment(Path())))
+    except MissingVariable as error:
+        raise ReachError(Code.UNAUTHENTICATED, f"{error}. Run: reach key {agent}") from None

@@ -17,7 +17,6 @@ from reach.project.tool_checks import tool_faults
 
 # Only so many problems get a suggestion, for which every name is compared.
 _MOST_HINTS = 20
-_RUNS = frozenset({"request", "sql", "handler", "remote_name"})
 
 
 def assemble(draft: Draft) -> tuple[dict[str, Tool], list[Layer]]:
@@ -48,7 +47,7 @@ def _may_be_discovered(draft: Draft, name: str) -> bool:
 def _is_for_later(draft: Draft, layer: Layer) -> bool:
     if is_pattern(layer.pattern):
         return True
-    is_defined = layer.pattern in draft.implied or not _RUNS.isdisjoint(layer.fields)
+    is_defined = layer.pattern in draft.implied or layer.pattern in draft.defined
     return not is_defined and _may_be_discovered(draft, layer.pattern)
 
 
@@ -71,7 +70,7 @@ def _check(draft: Draft, tool: Tool) -> None:
     if not (tool.connector or tool.handler or "://" in (tool.request or "")):
         cause = "has nothing to run. Give it `connector` with `request` or `sql`, or a `handler`."
         faults.append(("name", cause + hint(tool.name, draft.implied)))
-    for other in getattr(tool, "fallback", ()):
+    for other in tool.fallback:
         if other == tool.name:
             faults.append(("fallback", "can't be its own fallback."))
         elif other not in draft.places and not _may_be_discovered(draft, other):

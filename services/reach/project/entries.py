@@ -7,8 +7,11 @@ from reach.contracts.snapshot import Layer, ProjectSettings
 from reach.contracts.tools import ToolEntry
 from reach.core.layers import is_pattern
 from reach.project.documents import Document, Trail, read_document
-from reach.project.draft import Draft
+from reach.project.draft import RUNS, Draft
 from reach.project.files import PROJECT_FILE, YAML_SUFFIXES, tool_files
+from reach.project.formats.capability import is_capability_file, read_capability_file
+from reach.project.formats.handler import is_handler_file, read_handler_file
+from reach.project.formats.translation import Translation
 from reach.project.names import name_fault
 from reach.project.settings import without_blanks
 from reach.project.validation import checked
@@ -20,10 +23,17 @@ def read_entries(draft: Draft) -> None:
     for path in tool_files(draft.folder, *YAML_SUFFIXES):
         with draft.collecting():
             _read_tool_file(draft, read_document(path, str(path.relative_to(draft.folder))))
+    draft.layers[:0] = draft.definitions
 
 
 def _read_tool_file(draft: Draft, document: Document) -> None:
     stated = document.value
+    if is_capability_file(document):
+        _add_translation(draft, read_capability_file(draft, document))
+        return
+    if is_handler_file(document):
+        _add_translation(draft, read_handler_file(draft, document))
+        return
     if "tools" not in stated and ProjectSettings.model_fields.keys().isdisjoint(stated):
         _read_section(draft, document, stated, [])
         return
@@ -33,6 +43,15 @@ def _read_tool_file(draft: Draft, document: Document) -> None:
             hint = f" It belongs in {PROJECT_FILE}." if is_setting else did_you_mean(key, ["tools"])
             draft.problems.append(document.problem([key], f"Unknown key '{key}'.{hint}"))
     _read_section(draft, document, stated.get("tools"), ["tools"])
+
+
+def _add_translation(draft: Draft, tool: Translation) -> None:
+    """An entry in reach.yaml may add rules to such a tool, but not define it again."""
+    if tool.name in draft.defined:
+        draft.report_twice(tool.name, tool.place)
+    draft.places[tool.name] = tool.place
+    draft.defined.add(tool.name)
+    draft.definitions.append(Layer(pattern=tool.name, fields=tool.fields, origins=tool.origins))
 
 
 def _read_section(draft: Draft, document: Document, entries: Any, trail: Trail) -> None:
@@ -53,11 +72,14 @@ def _read_entry(draft: Draft, document: Document, name: str, stated: Any, trail:
         if name_fault(name.replace("*", "_").replace("?", "_")):
             cause = f"'{name}' can match no tool. A pattern is a name with '*' or '?' in it."
             draft.problems.append(document.problem(trail, cause))
-    elif name in draft.places:
-        cause = f"The tool '{name}' is defined twice, here and at {draft.places[name]}."
-        draft.problems.append(document.problem(trail, cause))
     else:
-        draft.places[name] = document.place(trail)
+        defines = isinstance(stated, dict) and not RUNS.isdisjoint(stated)
+        if name in draft.entered or (defines and name in draft.defined):
+            draft.report_twice(name, document.place(trail))
+        draft.places.setdefault(name, document.place(trail))
+        draft.entered.add(name)
+        if defines:
+            draft.defined.add(name)
     filled = fill(draft, document, without_blanks(stated), ["tools", name])
     fields = checked(ToolEntry, filled, document, trail).model_dump(exclude_unset=True)
     origins = {field: document.place([*trail, field]) for field in fields}

@@ -6,14 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from reach.contracts.names import digest
+from reach.project.problems import Problem, ProjectError
 
 PROJECT_FILE = "reach.yaml"
+DEFAULT_DATA = ".reach"
 ENV_FILE = ".env"
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
+def project_file(folder: Path) -> Path:
+    if not (folder / PROJECT_FILE).is_file():
+        cause = f"Not found in {folder.resolve()}. `reach init` writes one."
+        raise ProjectError(Problem(PROJECT_FILE, cause))
+    return folder / PROJECT_FILE
+
+
 def data_folder(folder: Path) -> Path:
-    return Path(os.environ.get("REACH_DATA") or folder / ".reach")
+    return Path(os.environ.get("REACH_DATA") or folder / DEFAULT_DATA)
 
 
 def tool_files(folder: Path, *suffixes: str) -> list[Path]:

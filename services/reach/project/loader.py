@@ -11,7 +11,7 @@ from reach.project.documents import Document, read_document
 from reach.project.draft import Draft
 from reach.project.entries import read_entries
 from reach.project.environment import check_env_file, keep_literals, read_environment
-from reach.project.files import PROJECT_FILE, stamp, tool_files, watched_files
+from reach.project.files import PROJECT_FILE, project_file, stamp, tool_files
 from reach.project.identities import read_keys
 from reach.project.openapi.connectors import import_openapi
 from reach.project.problems import Problem, ProjectError
@@ -35,11 +35,16 @@ class Project:
     keys: dict[str, str]
     # The secrets that were written out in the YAML, by the `${NAME}` that took their place.
     literals: dict[str, str]
-    # Every file whose change calls for a reload.
+    # The files, other than `watched_files`, whose change calls for a reload.
     files: list[Path]
     warnings: list[Problem]
     # Keys and secrets that have no value here, by variable. The rest of the project works.
     unset: dict[str, Problem]
+    # The variables that connectors and webhooks need.
+    needed_variables: set[str]
+    # Where each tool is defined, as `file:line`.
+    places: dict[str, str]
+    main: Document
 
     def to_publish(self) -> Snapshot:
         """The snapshot, once the secrets that it refers to are where workers will look."""
@@ -47,16 +52,11 @@ class Project:
         return self.snapshot.model_copy(update={"secrets_stamp": secrets_stamp})
 
 
-def read_main(folder: Path) -> Document:
-    if not (folder / PROJECT_FILE).is_file():
-        cause = f"Not found in {folder.resolve()}. `reach init` writes one."
-        raise ProjectError(Problem(PROJECT_FILE, cause))
-    return read_document(folder / PROJECT_FILE, PROJECT_FILE)
-
-
 def load_project(folder: Path) -> Project:
     """Raises `ProjectError` with the file, line and cause of each fault."""
-    draft = Draft(folder, read_environment(folder), read_main(folder))
+    draft = Draft(
+        folder, read_environment(folder), read_document(project_file(folder), PROJECT_FILE)
+    )
     with draft.collecting():
         check_env_file(folder)
     before = draft.settings
@@ -75,8 +75,18 @@ def load_project(folder: Path) -> Project:
         snapshot, literals = _snapshot(draft, keys)
     if draft.problems:
         raise ProjectError(*draft.problems, files=draft.files)
-    files = [*watched_files(folder), *draft.files]
-    return Project(folder, snapshot, keys, literals, files, draft.warnings, draft.unset)
+    return Project(
+        folder=folder,
+        snapshot=snapshot,
+        keys=keys,
+        literals=literals,
+        files=draft.files,
+        warnings=draft.warnings,
+        unset=draft.unset,
+        needed_variables=draft.needed_variables,
+        places=draft.places,
+        main=draft.main,
+    )
 
 
 def _snapshot(draft: Draft, keys: dict[str, str]) -> tuple[Snapshot, dict[str, str]]:

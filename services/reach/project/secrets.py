@@ -60,6 +60,10 @@ def is_deferred(trail: Trail) -> bool:
     return trail[0] == "connectors" or is_secret(trail)
 
 
+def holds_secret(url: str) -> bool:
+    return any("{" not in match[0] for match in _EMBEDDED.finditer(url))
+
+
 def lift_secrets(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """The settings without a literal secret, and the value of each name that stands in for one."""
     literals: dict[str, str] = {}

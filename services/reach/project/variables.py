@@ -48,6 +48,7 @@ def _note_deferred(draft: Draft, document: Document, trail: Trail, names: list[s
         draft.secret_variables.update(names)
     if trail[0] in ("agents", "operators"):
         return
+    draft.needed_variables.update(names)
     for name in names:
         if name not in draft.environment:
             draft.unset[name] = document.problem(trail, f"{MissingVariable(name)}.")

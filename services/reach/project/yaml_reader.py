@@ -48,7 +48,8 @@ class YamlReader:
         self._alias_allowance = min(max(50 * len(data), MIB), MAX_OPENAPI_BYTES)
         self._repeats: list[Problem] = []
 
-    def read(self) -> Any:
+    def read(self, until: str | None = None) -> Any:
+        """With `until`, it stops once it has that top-level key's value."""
         steps: dict[type, Any] = {
             yaml.ScalarEvent: self._scalar,
             yaml.MappingStartEvent: self._start,
@@ -61,6 +62,8 @@ class YamlReader:
             for event in iter(yaml.CSafeLoader(self._data).get_event, None):
                 if step := steps.get(type(event)):
                     step(event)
+                if until and len(self._open) == 2 and until in self._open[1].value:
+                    return self._open[1].value
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except yaml.reader.ReaderError as error:

@@ -31,7 +31,7 @@ async def running(name: str, service: Service, settings: Settings) -> AsyncItera
     connection = await broker.connect()
     worker = Worker(name, settings, broker, connection)
     try:
-        await _refuse_anonymous(settings.nats_url)
+        await refuse_anonymous(settings.nats_url)
         await worker.bus.start()
         await provision(worker.bus.jetstream)
         worker.background(worker.redis.pump())
@@ -47,7 +47,7 @@ async def running(name: str, service: Service, settings: Settings) -> AsyncItera
             await asyncio.wait_for(connection.close(), 1)
 
 
-async def _refuse_anonymous(url: str) -> None:
+async def refuse_anonymous(url: str) -> None:
     """The subject proves who called only if NATS makes everyone sign in."""
 
     async def ignore(_: Exception) -> None: ...

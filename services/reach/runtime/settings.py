@@ -1,11 +1,11 @@
 """Where a worker finds its servers and its files."""
 
-import os
 import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-DEFAULT_DATA = ".reach"
+from reach.project.environment import read_environment
+from reach.project.files import data_folder
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,11 @@ class Settings:
     @classmethod
     def from_environment(cls, folder: Path, data: Path | None = None) -> "Settings":
         """A server that the environment does not name is left empty."""
+        environment = read_environment(folder)
         return cls(
-            nats_url=os.environ.get("REACH_NATS_URL", ""),
-            redis_url=os.environ.get("REACH_REDIS_URL", ""),
-            database_url=os.environ.get("REACH_DATABASE_URL"),
+            nats_url=environment.get("REACH_NATS_URL", ""),
+            redis_url=environment.get("REACH_REDIS_URL", ""),
+            database_url=environment.get("REACH_DATABASE_URL"),
             folder=folder.resolve(),
-            data=(data or folder / DEFAULT_DATA).resolve(),
+            data=(data or data_folder(folder)).resolve(),
         )

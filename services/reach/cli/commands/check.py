@@ -1,14 +1,89 @@
 import argparse
+from typing import Any
 
-from reach.cli.terminal import add_folder, print_table
-from reach.project.loader import load_project
+from reach.cli.terminal import add_folder, add_json, print_json, print_table, printable
+from reach.contracts.tools import Tool
+from reach.core.schemas import visible_schema
+from reach.project.advice import KINDS, Advice, advise
+from reach.project.loader import Project, load_project
+from reach.project.problems import ProjectError
+
+_MOST_NAMED = 12
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
+    add_json(parser)
+    parser.add_argument("--strict", action="store_true", help="fail on warnings and advice too")
 
 
 def run(args: argparse.Namespace) -> int:
-    tools = load_project(args.folder).snapshot.tools.values()
-    print_table(["TOOL", "EFFECT", "VERSION"], [[t.name, t.effect, t.version] for t in tools])
-    return 0
+    """Exits with 1 if the project does not load, or if a variable that it needs is not set."""
+    try:
+        project = load_project(args.folder)
+    except ProjectError as error:
+        if not args.json:
+            raise
+        print_json(
+            {"ok": False, "errors": error.problems, "warnings": [], "advice": [], "tools": []}
+        )
+        return 1
+    advice = advise(project)
+    is_ok = not project.unset and not (args.strict and (advice or project.warnings))
+    if args.json:
+        print_json(_report(project, advice) | {"ok": is_ok})
+    else:
+        _print(project, advice)
+        if project.unset:
+            raise ProjectError(*project.unset.values())
+    return 0 if is_ok else 1
+
+
+def _report(project: Project, advice: list[Advice]) -> dict[str, Any]:
+    return {
+        "errors": list(project.unset.values()),
+        "warnings": project.warnings,
+        "advice": [
+            each._asdict() | dict(zip(("cause", "fix"), KINDS[each.kind], strict=True))
+            for each in advice
+        ],
+        "tools": [
+            _preview(tool) | {"description": tool.description, "input_schema": visible_schema(tool)}
+            for tool in project.snapshot.tools.values()
+        ],
+    }
+
+
+def _preview(tool: Tool) -> dict[str, Any]:
+    return {
+        "name": tool.name,
+        "effect": tool.effect,
+        "state": tool.state if tool.is_enabled else "off",
+        "approval": tool.effect != "read" if tool.approval is None else tool.approval,
+        "version": tool.version,
+        "runs": " ".join(filter(None, (tool.connector, tool.request or tool.handler))),
+    }
+
+
+def _print(project: Project, advice: list[Advice]) -> None:
+    snapshot = project.snapshot
+    if previews := [_preview(tool) for tool in snapshot.tools.values()]:
+        rows = [
+            [{True: "yes", False: "no"}.get(cell, cell) for cell in preview.values()]
+            for preview in previews
+        ]
+        print_table([heading.upper() for heading in previews[0]], rows)
+    for name, config in snapshot.connectors.items():
+        if config.type == "mcp":
+            print(f"{name}_*: listed by its MCP server once `reach up` runs")
+    if project.warnings:
+        print("\nWarnings", *(f"  {printable(each)}" for each in project.warnings), sep="\n")
+    for kind, (matter, fix) in KINDS.items():
+        if found := [each for each in advice if each.kind == kind]:
+            print(f"\n{matter}")
+            for each in found[:_MOST_NAMED]:
+                print(printable(f"  {each.place}: {each.subject}"))
+            if len(found) > _MOST_NAMED:
+                print(f"  ... and {len(found) - _MOST_NAMED} more, which --json lists")
+            print(f"  Fix: {fix}")
+    print(f"\nThe project loads. Tools: {len(previews)}, agents: {len(snapshot.agents)}.")

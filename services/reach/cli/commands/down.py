@@ -3,9 +3,9 @@ import os
 import signal
 from contextlib import suppress
 
-from reach.cli.stack.files import LOCK_FILE, wait_for_lock
+from reach.cli.stack.files import LOCK_FILE, running_supervisor, wait_for_lock
 from reach.cli.terminal import CommandError, add_data, add_folder, say
-from reach.runtime.settings import Settings
+from reach.project.files import data_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,15 +14,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    path = Settings.from_environment(args.folder, args.data).data / LOCK_FILE
-    with suppress(FileNotFoundError), path.open() as lock:
-        # Only a held lock shows that the number in the file is still the supervisor's.
-        if not wait_for_lock(lock, 0):
-            with suppress(ProcessLookupError):
-                os.kill(int(lock.read()), signal.SIGTERM)
-            if not wait_for_lock(lock, 60):
-                raise CommandError("The stack did not stop within a minute.")
-            say("Stopped.")
-            return 0
-    say("No stack is running here.")
+    data = args.data or data_folder(args.folder)
+    supervisor = running_supervisor(data)
+    if supervisor is None:
+        say("No stack is running here.")
+        return 0
+    with suppress(ProcessLookupError):
+        os.kill(supervisor, signal.SIGTERM)
+    with (data / LOCK_FILE).open() as lock:
+        if not wait_for_lock(lock, 60):
+            raise CommandError("The stack did not stop within a minute.")
+    say("Stopped.")
     return 0

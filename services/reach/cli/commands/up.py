@@ -1,8 +1,10 @@
 import argparse
 
-from reach.cli.services import SERVICES
+from reach.cli.services import SERVICES, settings_for
+from reach.cli.stack.launch import LOG_FILE, detach
 from reach.cli.stack.supervisor import Supervisor
 from reach.cli.terminal import add_data, add_folder, log_as, say
+from reach.project.files import project_file
 from reach.runtime.settings import Settings
 
 
@@ -13,16 +15,43 @@ def _copies(text: str) -> dict[str, int]:
     return {name: int(count) for name, _, count in pairs}
 
 
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("expected a number from 0 to 65535")
+    return int(text)
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
     add_data(parser)
-    parser.add_argument("--port", type=int, default=8080, help="the HTTP port; 0 picks a free one")
+    parser.add_argument(
+        "--port", type=_port, default=8080, help="the HTTP port; 0 picks a free one"
+    )
     parser.add_argument("--workers", type=_copies, default={}, help="such as executor=2,guard=2")
+    parser.add_argument("--nats-port", type=_port, help="by default, the one of the last start")
+    parser.add_argument(
+        "-d", "--detach", action="store_true", help="return once it is ready, and leave it running"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     log_as("reach")
-    settings = Settings.from_environment(args.folder, args.data)
-    supervisor = Supervisor(settings, dict.fromkeys(SERVICES, 1) | args.workers, args.port)
-    supervisor.run(lambda url: say(f"Agent-Reach is ready at {url}"))
+    settings = settings_for(args.folder, args.data)
+    if args.detach:
+        return _detach(args, settings)
+    copies = dict.fromkeys(SERVICES, 1) | args.workers
+    Supervisor(settings, copies, args.port, args.nats_port).run()
     return 0
+
+
+def _detach(args: argparse.Namespace, settings: Settings) -> int:
+    project_file(settings.folder)  # a folder that is no project gets no data folder
+    arguments = ["up", str(settings.folder), f"--port={args.port}"]
+    arguments += [f"--nats-port={args.nats_port}"] if args.nats_port else []
+    if args.workers:
+        arguments.append("--workers=" + ",".join(f"{k}={n}" for k, n in args.workers.items()))
+    run, said = detach(arguments, settings.data)
+    say(said or "The stack did not start.")
+    if run:
+        say(f"Its log is {settings.data / LOG_FILE}. `reach down` stops it.")
+    return 0 if run else 1

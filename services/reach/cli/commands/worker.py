@@ -3,9 +3,9 @@ import socket
 from dataclasses import replace
 from pathlib import Path
 
-from reach.cli.services import SERVICES, serve
+from reach.cli.services import SERVICES, serve, settings_for
+from reach.cli.stack.contact import server_faults
 from reach.cli.terminal import CommandError, add_data, say
-from reach.runtime.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = replace(Settings.from_environment(args.dir, args.data), pool=args.pool)
+    settings = replace(settings_for(args.dir, args.data), pool=args.pool)
     if not (settings.nats_url and settings.redis_url):
         raise CommandError("Set REACH_NATS_URL and REACH_REDIS_URL, or use `reach up`.")
+    for fault in server_faults(settings).values():
+        say(fault)  # not fatal: in a cluster, the servers may start after their workers
     if "door" in args.names:
         settings = replace(settings, http_socket=socket.create_server((args.host, args.port)))
     serve(args.names, settings, lambda: say("Ready."))

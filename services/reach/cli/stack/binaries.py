@@ -1,13 +1,64 @@
-"""Finds nats-server and redis-server."""
+"""Finds nats-server and redis-server, and fetches them where the machine has none."""
 
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
-from reach.cli.terminal import CommandError
+from reach.cli.stack.debian import unpack_servers
+from reach.cli.terminal import CommandError, say
+
+_FORMULAE = {"nats-server": "nats-server", "redis-server": "redis"}
+# For each package manager, the command that installs both.
+_INSTALL = {
+    "apt-get": "sudo apt-get update && sudo apt-get install nats-server redis-server",
+    "brew": "brew install nats-server redis",
+    "dnf": "sudo dnf install nats-server redis",
+    "pacman": "sudo pacman -S nats-server valkey",
+    "apk": "sudo apk add nats-server redis",
+}
 
 
-def find_server(name: str) -> str:
-    found = shutil.which(name, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
-    if found is None:
-        raise CommandError(f"{name} is not installed. Run: sudo apt-get install {name}")
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agent-reach"
+
+
+def installed_server(name: str) -> str | None:
+    places = [os.environ.get("PATH", ""), "/usr/sbin", str(_cache() / "bin")]
+    return shutil.which(name, path=os.pathsep.join(places))
+
+
+def install_command() -> str:
+    return next((_INSTALL[tool] for tool in _INSTALL if shutil.which(tool)), _INSTALL["brew"])
+
+
+def find_servers(*names: str) -> dict[str, str]:
+    """The path of each. Those that are missing are fetched together."""
+    cause = ""
+    if missing := [name for name in names if not installed_server(name)]:
+        try:
+            _fetch(missing)
+        except subprocess.CalledProcessError as error:
+            said = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = f", and fetching it failed ({said})"
+        except (OSError, subprocess.TimeoutExpired) as error:
+            cause = f", and fetching it failed ({error})"
+    found = {name: installed_server(name) or "" for name in names}
+    for name, path in found.items():
+        if not path:
+            raise CommandError(
+                f"{name} is not installed{cause}. Run: {install_command()}\n"
+                "Or name running servers in REACH_NATS_URL and REACH_REDIS_URL."
+            )
     return found
+
+
+def _fetch(names: list[str]) -> None:
+    if sys.platform == "darwin" and shutil.which("brew"):
+        say(f"Installing {' and '.join(names)} with Homebrew.")
+        formulae = [_FORMULAE[name] for name in names]
+        subprocess.run(["brew", "install", *formulae], check=True, capture_output=True)
+    elif shutil.which("apt-get"):
+        say(f"Fetching {' and '.join(names)} from this system's packages, once, into {_cache()}.")
+        unpack_servers(names, _cache())

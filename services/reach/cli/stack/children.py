@@ -19,8 +19,9 @@ from reach.cli.terminal import CommandError, say
 # Forked workers share the supervisor's imports, which saves seconds and memory. macOS forbids it.
 _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
-# Its input ends when the supervisor does, however that happens. Then it ends its process group.
-_KEEPER = "trap '' TERM; read _; kill -TERM 0; sleep 1; kill -KILL 0"
+# Its input ends when the supervisor does, however that happens. Then it removes the run
+# file and ends its process group.
+_KEEPER = """trap '' TERM; read _; rm -f "$0"; kill -TERM 0; sleep 1; kill -KILL 0"""
 
 Main = Callable[[Callable[[], object]], None]
 
@@ -28,9 +29,9 @@ Main = Callable[[Callable[[], object]], None]
 class Family:
     """One process group for all the children, and a keeper that ends it."""
 
-    def __init__(self, lock: IO[str]) -> None:
+    def __init__(self, lock: IO[str], run_file: Path) -> None:
         self._keeper = subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER],
+            ["/bin/sh", "-c", _KEEPER, run_file],
             stdin=subprocess.PIPE,
             process_group=0,
             pass_fds=[lock.fileno()],

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,14 @@ def lock_data(data: Path) -> IO[str]:
     lock.truncate(0)
     print(os.getpid(), file=lock, flush=True)
     return lock
+
+
+def running_supervisor(data: Path) -> int | None:
+    with suppress(FileNotFoundError, ValueError), (data / LOCK_FILE).open() as lock:
+        # Only a held lock shows that the number in the file is still the supervisor's.
+        if not wait_for_lock(lock, 0):
+            return int(lock.read())
+    return None
 
 
 def wait_for_lock(lock: IO[str], seconds: float) -> bool:

@@ -4,30 +4,61 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from reach.cli.terminal import CommandError
 from reach.client.address import RUN_FILE
-from reach.runtime.settings import DEFAULT_DATA
+from reach.project.files import DEFAULT_DATA
+
+LOG_FILE = "reach.log"
+_REACH = (sys.executable, "-P", "-m", "reach")
 
 
 @contextmanager
 def scratch_stack(folder: Path, *options: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """A stack on a free port for as long as the block lasts: its process id and its `run.json`."""
-    command = [sys.executable, "-m", "reach", "up", str(folder), "--port", "0", *options]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
+    data = folder / DEFAULT_DATA
+    arguments = ["up", str(folder), "--data", str(data), "--port", "0", *options]
+    with subprocess.Popen([*_REACH, *arguments], stdin=subprocess.DEVNULL) as process:
         try:
-            yield process.pid, wait_until_ready(process, folder / DEFAULT_DATA)
+            run = _wait_until_ready(process, data)
+            if run is None:
+                raise CommandError("The stack did not start.")
+            yield process.pid, run
         finally:
             process.terminate()
 
 
-def wait_until_ready(process: subprocess.Popen[bytes], data: Path) -> dict[str, Any]:
+def detach(arguments: Sequence[str], data: Path) -> tuple[dict[str, Any] | None, str]:
+    """Leaves a stack running. Returns its `run.json`, or None if it failed, and what it said."""
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (data / LOG_FILE).open("a+") as log:
+        start = log.tell()
+        process = subprocess.Popen(
+            [*_REACH, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            run = _wait_until_ready(process, data)
+        except KeyboardInterrupt:
+            process.terminate()
+            raise
+    with (data / LOG_FILE).open(errors="replace") as log:
+        log.seek(start)
+        return run, log.read().strip()
+
+
+def _wait_until_ready(process: subprocess.Popen[bytes], data: Path) -> dict[str, Any] | None:
     while process.poll() is None:
         with suppress(FileNotFoundError):
-            return dict(json.loads((data / RUN_FILE).read_bytes()))
+            run: dict[str, Any] = json.loads((data / RUN_FILE).read_bytes())
+            if run["supervisor"] == process.pid:
+                return run
         time.sleep(0.02)
-    raise CommandError("The stack did not start.")
+    return None

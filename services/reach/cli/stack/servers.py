@@ -1,11 +1,13 @@
 """The local NATS and Redis: on loopback, each with a password."""
 
 import json
+import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 
-from reach.cli.stack.binaries import find_server
 from reach.cli.stack.nats_users import SERVICE_USER, nats_users
+from reach.cli.terminal import CommandError
 from reach.contracts.limits import NATS_MAX_PAYLOAD
 from reach.project.files import write_private
 from reach.project.loader import Project
@@ -18,18 +20,44 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def listen(port: int, option: str) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port), backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise CommandError(f"Can't use port {port}: {cause}. Try {option}.") from None
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def steady_nats_port(data: Path, wanted: int | None) -> int:
+    """The port of the last start while it is free, so that agents find NATS again."""
+    record = data / "nats.port"
+    if wanted:
+        listen(wanted, "--nats-port").close()
+    elif record.exists():
+        with suppress(CommandError, ValueError), listen(int(record.read_text()), "") as probe:
+            wanted = probe.getsockname()[1]
+    port = wanted or free_port()
+    write_private(record, str(port))
+    return port
+
+
 def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=1)
 
 
 class LocalNats:
-    def __init__(self, data: Path, password: str, port: int) -> None:
+    def __init__(self, program: str, data: Path, password: str, port: int) -> None:
         self.port = port
         self.url = f"nats://{SERVICE_USER}:{password}@{LOOPBACK}:{port}"
         self._data = data
         self._password = password
         self._config = data / "nats.conf"
-        self.command = [find_server("nats-server"), "-c", str(self._config)]
+        self.command = [program, "-c", str(self._config)]
 
     def configure(self, project: Project) -> bool:
         """Writes the configuration, and says whether it changed."""
@@ -48,7 +76,7 @@ class LocalNats:
 
 
 class LocalRedis:
-    def __init__(self, data: Path, password: str, port: int) -> None:
+    def __init__(self, program: str, data: Path, password: str, port: int) -> None:
         self.port = port
         self.url = f"redis://:{password}@{LOOPBACK}:{port}"
         config, folder = data / "redis.conf", data / "redis"
@@ -63,4 +91,4 @@ class LocalRedis:
             "maxmemory-policy noeviction",
         ]
         write_private(config, "\n".join(lines) + "\n")
-        self.command = [find_server("redis-server"), str(config)]
+        self.command = [program, str(config)]

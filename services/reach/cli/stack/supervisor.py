@@ -5,9 +5,9 @@ import gc
 import json
 import os
 import signal
-import socket
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,17 +15,28 @@ import nats.errors
 
 from reach.cli.publishing import publish
 from reach.cli.services import serve
+from reach.cli.stack.binaries import find_servers
 from reach.cli.stack.children import Child, Family, run_server
+from reach.cli.stack.contact import server_faults, without_password
+from reach.cli.stack.edits import Edits
 from reach.cli.stack.files import credentials, lock_data
-from reach.cli.stack.servers import LOOPBACK, LocalNats, LocalRedis, free_port
+from reach.cli.stack.servers import (
+    LOOPBACK,
+    LocalNats,
+    LocalRedis,
+    free_port,
+    is_listening,
+    listen,
+    steady_nats_port,
+)
 from reach.cli.terminal import CommandError, say
 from reach.client.address import RUN_FILE
 from reach.contracts.access import Operator
 from reach.contracts.codes import Unreachable
+from reach.contracts.snapshot import Snapshot
 from reach.core.keys import hash_key
-from reach.project.files import stamp, watched_files, write_private
-from reach.project.loader import Project, load_project
-from reach.project.problems import ProjectError
+from reach.project.files import write_private
+from reach.project.loader import Project
 from reach.runtime.settings import Settings
 
 # Whoever can read the data folder is this operator. No project can use the name.
@@ -35,72 +46,86 @@ _SERVERS = ("nats", "redis")
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, copies: Mapping[str, int], port: int) -> None:
+    def __init__(
+        self, settings: Settings, copies: Mapping[str, int], port: int, nats_port: int | None
+    ) -> None:
         self._settings = settings
-        os.environ["REACH_DATA"] = str(settings.data)
         self._copies = copies
         self._port = port
+        self._nats_port = nats_port
         self._children: list[Child] = []
+        self._pools: set[str] = set()
         self._nats: LocalNats | None = None
         self._stopping = False
-        self._seen = stamp(sorted(watched_files(settings.folder)))
-        self._project = load_project(settings.folder)
+        self._edits = Edits(settings.folder)
+        self._published: Project | None = None
 
-    def run(self, on_ready: Callable[[str], object]) -> None:
+    def run(self) -> None:
         """Returns after SIGTERM or Ctrl-C, with every child gone."""
+        if faults := server_faults(self._settings):
+            raise CommandError("\n".join(faults.values()))
+        urls = {"nats-server": self._settings.nats_url, "redis-server": self._settings.redis_url}
+        programs = find_servers(*(name for name, url in urls.items() if not url))
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         with lock_data(self._settings.data) as lock:
             run_file = self._settings.data / RUN_FILE
             run_file.unlink(missing_ok=True)
-            family = Family(lock)
+            self._family = Family(lock, run_file)
             try:
-                self._start(family)
+                self._start(programs)
+                say(f"Agent-Reach is ready at {self._http_url}")
                 self._write_run_file()
-                on_ready(self._http_url)
                 while not self._stopping:
                     time.sleep(0.1)
                     if any([child.revive() for child in self._children]):  # noqa: C419
                         self._write_run_file()
-                    self._reload_if_edited()
+                    self._apply_edits()
             finally:
                 run_file.unlink(missing_ok=True)
                 self._stop_children()
-                family.end()
+                self._family.end()
 
-    def _start(self, family: Family) -> None:
-        try:
-            listener = socket.create_server((LOOPBACK, self._port), backlog=2048)
-        except OSError as error:
-            raise CommandError(f"Can't use port {self._port}: {error}. Try --port.") from None
+    def _start(self, programs: dict[str, str]) -> None:
+        listener = listen(self._port, "--port")
         self._http_url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         self._settings = replace(self._settings, http_socket=listener)
-        self._start_servers(family)
-        self._publish(self._project)
+        self._start_servers(programs)
+        self._publish(self._edits.project, _START_SECONDS)
         gc.freeze()
-        workers = [
-            Child(family, name, partial(serve, [name], self._settings))
-            for name, count in self._copies.items()
-            for _ in range(count)
-        ]
-        self._children += workers
+        for name in self._copies:
+            if name != "executor":
+                self._start_workers(name, self._settings)
+        self._start_executors(self._edits.project)
+        workers = [child for child in self._children if child.name not in _SERVERS]
         self._wait_until(lambda: all(worker.is_ready for worker in workers))
 
-    def _start_servers(self, family: Family) -> None:
+    def _start_workers(self, name: str, settings: Settings) -> None:
+        for _ in range(self._copies[name]):
+            self._children.append(Child(self._family, name, partial(serve, [name], settings)))
+
+    def _start_executors(self, project: Project) -> None:
+        """A pool that falls out of use keeps its executors: they may have calls under way."""
+        for pool in sorted(_pools_of(project.snapshot) - self._pools):
+            self._pools.add(pool)
+            self._start_workers("executor", replace(self._settings, pool=pool))
+
+    def _start_servers(self, programs: dict[str, str]) -> None:
         data = self._settings.data
         self._credentials = credentials(data)
         servers: dict[str, LocalNats | LocalRedis] = {}
-        if not self._settings.nats_url:
-            servers["nats"] = self._nats = LocalNats(data, self._credentials["nats"], free_port())
-            self._nats.configure(self._project)
+        if program := programs.get("nats-server"):
+            port = steady_nats_port(data, self._nats_port)
+            servers["nats"] = self._nats = LocalNats(program, data, self._credentials["nats"], port)
+            self._nats.configure(self._edits.project)
             self._settings = replace(self._settings, nats_url=self._nats.url)
-        if not self._settings.redis_url:
-            servers["redis"] = LocalRedis(data, self._credentials["redis"], free_port())
+        if program := programs.get("redis-server"):
+            servers["redis"] = LocalRedis(program, data, self._credentials["redis"], free_port())
             self._settings = replace(self._settings, redis_url=servers["redis"].url)
         for name, server in servers.items():
             main = partial(run_server, server.command, data / f"{name}.log")
-            self._children.append(Child(family, name, main))
-        self._wait_until(lambda: all(_listens(server.port) for server in servers.values()))
+            self._children.append(Child(self._family, name, main))
+        self._wait_until(lambda: all(is_listening(server.port) for server in servers.values()))
 
     def _wait_until(self, is_ready: Callable[[], bool]) -> None:
         give_up = time.monotonic() + _START_SECONDS
@@ -114,39 +139,32 @@ class Supervisor:
                 raise CommandError("The stack did not get ready.")
             time.sleep(0.02)
 
-    def _publish(self, project: Project) -> None:
+    def _publish(self, project: Project, patience: float) -> None:
         owner = Operator(
             key=hash_key(self._credentials["operator"]), can=["approve", "audit", "admin"]
         )
         operators = project.snapshot.operators | {LOCAL_OPERATOR: owner}
         snapshot = project.to_publish().model_copy(update={"operators": operators})
-        asyncio.run(publish(self._settings.nats_url, snapshot))
+        asyncio.run(publish(self._settings.nats_url, snapshot, patience))
+        self._published = project
 
-    def _reload_if_edited(self) -> None:
-        now = stamp(sorted({*watched_files(self._settings.folder), *self._project.files}))
-        if now == self._seen:
-            return
-        self._seen = now
-        try:
-            project = load_project(self._settings.folder)
-            self._publish(project)
-        except ProjectError as error:
-            say(f"{error}\nThe last good configuration stays.")
-            return
-        except (nats.errors.Error, Unreachable, TimeoutError):
-            self._seen = ""  # try again once NATS is back
-            return
-        self._project = project
-        if self._nats and self._nats.configure(project):
-            self._signal(signal.SIGHUP, "nats")
+    def _apply_edits(self) -> None:
+        if self._edits.reload():
+            if self._nats and self._nats.configure(self._edits.project):
+                self._signal(signal.SIGHUP, "nats")
+            self._start_executors(self._edits.project)
+            self._write_run_file()
+        if self._published is not self._edits.project:
+            with suppress(nats.errors.Error, Unreachable, TimeoutError):  # until NATS is back
+                self._publish(self._edits.project, patience=1)
+                say("The edit is in effect.")
 
     def _write_run_file(self) -> None:
         pids: dict[str, list[int]] = {}
         for child in self._children:
             pids.setdefault(child.name, []).append(child.pid)
-        scheme, _, rest = self._settings.nats_url.partition("://")
-        nats_url = f"{scheme}://{rest.rpartition('@')[2]}"
-        run = {"http": self._http_url, "nats": nats_url, "pids": pids}
+        nats_url = without_password(self._settings.nats_url)
+        run = {"http": self._http_url, "nats": nats_url, "pids": pids, "supervisor": os.getpid()}
         write_private(self._settings.data / RUN_FILE, json.dumps(run, indent=1))
 
     def _signal(self, number: int, *names: str) -> list[Child]:
@@ -164,6 +182,7 @@ class Supervisor:
                 child.join(max(give_up - time.monotonic(), 0))
 
 
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
+def _pools_of(snapshot: Snapshot) -> set[str]:
+    users = [*snapshot.tools.values(), *snapshot.connectors.values()]
+    stated = (layer.fields.get("pool", "default") for layer in snapshot.layers)
+    return {"default", *stated, *(getattr(user, "pool", "default") for user in users)}

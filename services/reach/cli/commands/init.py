@@ -1,0 +1,58 @@
+import argparse
+import shlex
+import shutil
+from pathlib import Path
+
+from reach.cli.terminal import CommandError, add_folder, say
+from reach.core.keys import new_key
+from reach.core.placeholders import PLACEHOLDER
+from reach.project.environment import env_lines
+from reach.project.files import DEFAULT_DATA, ENV_FILE
+from reach.project.keyring import stated_keys, write_variable
+
+_STARTER = Path(__file__).parents[1] / "starter"
+_FIRST_CALL = """reach call days_between '{"start": "2025-01-01", "end": "today"}'"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_folder(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    create_project(_STARTER, args.folder)
+    go_there = (
+        "" if args.folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(args.folder))}\n"
+    )
+    say(f"Wrote a project, with its keys in {ENV_FILE}. Next:\n{go_there}  reach up --detach")
+    say(f"  {_FIRST_CALL}")
+    return 0
+
+
+def create_project(template: Path, folder: Path) -> None:
+    """Copies a packaged project and makes its keys. It overwrites nothing."""
+    files = [
+        path.relative_to(template)
+        for path in sorted(template.rglob("*"))
+        if path.is_file() and "__pycache__" not in path.relative_to(template).parts
+    ]
+    for file in files:
+        if (folder / file).exists():
+            raise CommandError(f"{folder / file} exists already. Nothing was changed.")
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(template / file, folder / file)
+    _ignore(folder, ENV_FILE, f"{DEFAULT_DATA}/")
+    known = {line.key for line in env_lines(folder) if line.value}
+    for name, key in (stated_keys(folder, "agents") | stated_keys(folder, "operators")).items():
+        if (match := PLACEHOLDER.fullmatch(key or "")) and match[1] not in known:
+            write_variable(folder, match[1], new_key(name))
+
+
+def _ignore(folder: Path, *patterns: str) -> None:
+    with (folder / ".gitignore").open("a+", errors="surrogateescape") as file:
+        file.seek(0)
+        text = file.read()
+        missing = [pattern for pattern in patterns if pattern not in text.splitlines()]
+        if missing:
+            print("" if text[-1:] in ("", "\n") else "\n", end="", file=file)
+            print(*missing, sep="\n", file=file)

@@ -1,0 +1,52 @@
+import argparse
+import os
+from pathlib import Path
+
+from reach.cli.terminal import CommandError, add_json, print_json, say
+from reach.contracts.names import did_you_mean
+from reach.core.keys import new_key
+from reach.core.placeholders import PLACEHOLDER
+from reach.project.files import ENV_FILE, PROJECT_FILE
+from reach.project.keyring import stated_keys, write_variable
+from reach.project.names import name_fault
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", help="an agent or an operator; an earlier key stops working")
+    parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
+    parser.add_argument("--show", action="store_true", help="print the new key")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    name = args.name
+    if cause := name_fault(name):
+        raise CommandError(cause)
+    everyone = stated_keys(args.dir, "agents") | stated_keys(args.dir, "operators")
+    variable, key = _variable(name, everyone), new_key(name)
+    replaced = write_variable(args.dir, variable, key)
+    say(f"Wrote {variable} to {ENV_FILE}." + (" The old key stops working." if replaced else ""))
+    if not everyone.get(name):
+        hint = "" if name in everyone else did_you_mean(name, everyone)
+        say(f"To use it, give '{name}' `key: \"${{{variable}}}\"` in {PROJECT_FILE}.{hint}")
+    if os.environ.get(variable):
+        say(f"warning: {variable} is also set in the environment, which wins over {ENV_FILE}.")
+    if args.json:
+        print_json({"name": name, "variable": variable, "key": key, "replaced": replaced})
+    elif args.show:
+        print(key)
+    return 0
+
+
+def _variable(name: str, everyone: dict[str, str | None]) -> str:
+    usual = f"{name.upper().replace('-', '_')}_KEY"
+    stated = everyone.get(name) or f"${{{usual}}}"
+    match = PLACEHOLDER.fullmatch(stated)
+    if not match or not match[1]:
+        raise CommandError(
+            f"The key of '{name}' is written out in {PROJECT_FILE}. "
+            f'Change it to `key: "${{{usual}}}"`, then run this again.'
+        )
+    if others := [other for other, key in everyone.items() if key == stated and other != name]:
+        raise CommandError(f"{stated} holds the key of '{others[0]}'. Give '{name}' its own.")
+    return match[1]

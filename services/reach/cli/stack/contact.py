@@ -1,0 +1,71 @@
+"""Tries a NATS or Redis server once, and says in words what stands in the way."""
+
+import asyncio
+import re
+
+import nats.errors
+import redis
+from nats.aio.client import Client
+
+from reach.cli.terminal import say
+from reach.contracts.limits import MIB, NATS_MAX_PAYLOAD
+from reach.runtime.lifecycle import StartError, refuse_anonymous
+from reach.runtime.settings import Settings
+
+_SECONDS = 5
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(^|://|,)[^/,]*@", r"\1", url).partition("?")[0]
+
+
+def server_faults(settings: Settings) -> dict[str, str]:
+    """For `nats` and `redis`, where the settings name a server that can't be used."""
+    faults = {}
+    if (url := settings.nats_url) and (fault := asyncio.run(_nats_fault(url))):
+        faults["nats"] = f"NATS at {without_password(url)} (REACH_NATS_URL): {fault}"
+    if (url := settings.redis_url) and (fault := _redis_fault(url)):
+        faults["redis"] = f"Redis at {without_password(url)} (REACH_REDIS_URL): {fault}"
+    return faults
+
+
+async def _nats_fault(url: str) -> str | None:
+    errors: list[Exception] = []
+
+    async def note(error: Exception) -> None:
+        errors.append(error)
+
+    client = Client()
+    try:
+        async with asyncio.timeout(_SECONDS):
+            await client.connect(
+                url.split(","), max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=note
+            )
+            await refuse_anonymous(url)
+            await client.jetstream().account_info()
+        if client.max_payload < NATS_MAX_PAYLOAD:
+            say(f"warning: large calls need max_payload: {NATS_MAX_PAYLOAD // MIB}MB on NATS.")
+    except StartError as error:
+        return str(error)
+    except (nats.errors.Error, OSError, ValueError) as error:
+        if client.is_connected:
+            return "JetStream does not answer. Turn it on for this account."
+        cause = str(errors[-1] if errors else error) or "no answer"
+        if "authorization" in cause.lower():
+            return "It refused the user and password."
+        return f"Can't be reached: {cause}."
+    finally:
+        if client.is_connected:
+            await client.close()
+    return None
+
+
+def _redis_fault(url: str) -> str | None:
+    try:
+        with redis.Redis.from_url(url, protocol=2, socket_timeout=_SECONDS) as client:
+            client.ping()
+    except redis.AuthenticationError:
+        return "It refused the password."
+    except (redis.RedisError, ValueError) as error:
+        return f"Can't be reached: {error}"
+    return None

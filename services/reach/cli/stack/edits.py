@@ -1,0 +1,97 @@
+"""Notices edits to a project, and loads each once it is saved whole."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from reach.cli.terminal import printable, say
+from reach.project.files import PROJECT_FILE, stamp, watched_files
+from reach.project.loader import Project, load_project
+from reach.project.problems import Problem, ProjectError
+
+# Many editors empty a file, then write it. Files must be left alone this long before they count.
+_QUIET_SECONDS = 0.25
+_EMPTY_SECONDS = 1.0
+
+
+class Edits:
+    def __init__(self, folder: Path) -> None:
+        """Raises `ProjectError` if the project does not load to begin with."""
+        self._folder = folder
+        self._extra: Sequence[Path] = ()
+        self._shown: set[Problem] = set()
+        self._seen = self._loaded = self._stamp()
+        self._since = self._next_look = 0.0
+        self.project = self._accept(load_project(folder))
+
+    def reload(self) -> bool:
+        """Whether `project` is new. A broken edit is reported, and the last good one stays."""
+        if not self._has_settled_edit():
+            return False
+        try:
+            project = load_project(self._folder)
+            if _is_empty(self._folder / PROJECT_FILE):
+                raise ProjectError(Problem(f"{PROJECT_FILE}:1", "The file is empty."))
+            if lost := self._lost_secrets(project):
+                raise ProjectError(*lost)
+        except ProjectError as error:
+            self._loaded = self._seen
+            self._watch([*self.project.files, *error.files])
+            say(f"{error}\nThe last good configuration stays.")
+            return False
+        if self._stamp() != self._seen:
+            return False  # a file changed while it was being read
+        self._loaded = self._seen
+        self.project = self._accept(project)
+        return True
+
+    def _has_settled_edit(self) -> bool:
+        now = time.monotonic()
+        if now < self._next_look:
+            return False
+        current = self._stamp()
+        # However many files there are, looking takes a small share of the time.
+        self._next_look = now + min(10 * (time.monotonic() - now), 0.5)
+        if current != self._seen:
+            self._seen, self._since = current, now
+        if current == self._loaded:
+            return False
+        has_empty = any(_is_empty(path) for path in self._files() if path.suffix != ".py")
+        return now - self._since >= (_EMPTY_SECONDS if has_empty else _QUIET_SECONDS)
+
+    def _lost_secrets(self, project: Project) -> list[Problem]:
+        """A working connector is not given up for one without its secret. A key may go."""
+        return [
+            problem
+            for name, problem in project.unset.items()
+            if name in self.project.needed_variables and name not in self.project.unset
+        ]
+
+    def _accept(self, project: Project) -> Project:
+        notes = [*project.unset.values(), *project.warnings]
+        if fresh := [note for note in notes if note not in self._shown]:
+            say("\n".join(f"warning: {printable(note)}" for note in fresh[:10]))
+            if len(fresh) > 10:
+                say(f"`reach check` shows {len(fresh) - 10} more.")
+        self._shown = set(notes)
+        self._watch(project.files)
+        return project
+
+    def _watch(self, extra: Sequence[Path]) -> None:
+        is_current = self._stamp() == self._loaded
+        self._extra = extra
+        if is_current:  # only the list has changed, which calls for no reload
+            self._seen = self._loaded = self._stamp()
+
+    def _files(self) -> list[Path]:
+        return sorted({*watched_files(self._folder), *self._extra}, key=str)
+
+    def _stamp(self) -> str:
+        return stamp(self._files())
+
+
+def _is_empty(path: Path) -> bool:
+    with suppress(OSError):
+        return path.stat().st_size == 0
+    return False

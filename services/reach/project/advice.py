@@ -1,0 +1,95 @@
+"""What loads and runs, yet is unlikely to be what its author wants."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from reach.contracts.snapshot import Layer
+from reach.contracts.tools import Tool
+from reach.core.layer_index import LayerIndex
+from reach.core.layers import is_pattern
+from reach.project.loader import Project
+from reach.project.secrets import holds_secret
+
+_FEWEST_SENTENCES = 3
+_SENTENCE = re.compile(r"\w[^。！？\n]*?(?:[.!?](?=\s)|[。！？\n]|$)")
+
+# For each kind: what is the matter, and its fix.
+KINDS = {
+    "weak_description": (
+        "Weak description",
+        "Write three to five sentences in `description`: when to use the tool, when not, "
+        "its parameters, its result and its failures.",
+    ),
+    "unstated_effect": (
+        "No stated effect, so it counts as one that changes data",
+        "State `effect: read`, `write` or `destructive`.",
+    ),
+    "off": ("Off, so nobody can call it", "State `enabled: true`."),
+    "not_granted": ("Granted to no agent", "Add it to an agent's `tools`."),
+    "idle_rule": (
+        "`cache`, `fallback` and `probe` apply only to reads",
+        "State `effect: read` if it is one, or remove the rule.",
+    ),
+    "secret_in_request": (
+        "`request` seems to hold a secret, and is stored as it is",
+        "Move the secret to the connector's `auth`.",
+    ),
+    "matches_nothing": ("A grant or a pattern that matches no tool", "Check its spelling."),
+}
+
+
+class Advice(NamedTuple):
+    kind: str
+    subject: str
+    place: str
+
+
+def advise(project: Project) -> list[Advice]:
+    snapshot = project.snapshot
+    grants = {
+        pattern: project.main.place(["agents", name, "tools", at])
+        for name, agent in snapshot.agents.items()
+        for at, pattern in enumerate(agent.tools)
+    }
+    patterns = {
+        layer.pattern: next(iter(layer.origins.values()), project.main.name)
+        for layer in snapshot.layers
+        if is_pattern(layer.pattern)
+    } | grants
+    index = LayerIndex(Layer(pattern=pattern, fields={}) for pattern in patterns)
+    advice, unmatched = [], dict(patterns)
+    for name, tool in snapshot.tools.items():
+        matched = [layer.pattern for layer in index.matching(name)]
+        for pattern in matched:
+            unmatched.pop(pattern, None)
+        found = [*_about(tool)]
+        if grants.keys().isdisjoint(matched):
+            found.append(("not_granted", "name"))
+        advice += (Advice(k, name, tool.origins.get(f, project.places[name])) for k, f in found)
+    prefixes = [f"{name}_" for name, config in snapshot.connectors.items() if config.type == "mcp"]
+    return advice + [
+        Advice("matches_nothing", pattern, place)
+        for pattern, place in unmatched.items()
+        if not any(_may_match_later(pattern, prefix) for prefix in prefixes)
+    ]
+
+
+def _about(tool: Tool) -> Iterator[tuple[str, str]]:
+    """Each kind that applies, with the field that it is about."""
+    if len(_SENTENCE.findall(tool.description)) < _FEWEST_SENTENCES:
+        yield "weak_description", "description"
+    if tool.effect != "read" and "effect" not in tool.origins:
+        yield "unstated_effect", "effect"
+    if not tool.is_enabled:
+        yield "off", "enabled"
+    idle = [field for field in ("cache", "fallback", "probe") if getattr(tool, field)]
+    if idle and tool.effect != "read":
+        yield "idle_rule", idle[0]
+    if holds_secret(tool.request or ""):
+        yield "secret_in_request", "request"
+
+
+def _may_match_later(pattern: str, prefix: str) -> bool:
+    start = re.split(r"[*?]", pattern)[0]
+    return start.startswith(prefix) or (is_pattern(pattern) and prefix.startswith(start))

@@ -1,0 +1,1 @@
+"""Tool files in two formats that teams already keep, each read as an ordinary entry."""

@@ -1,0 +1,44 @@
+"""Reads and writes a project's keys without loading the project."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import Any
+
+from reach.project.documents import read_bytes
+from reach.project.environment import env_lines
+from reach.project.files import ENV_FILE, PROJECT_FILE, project_file, write_private
+from reach.project.yaml_reader import YamlReader
+
+
+def stated_keys(folder: Path, section: str) -> dict[str, str | None]:
+    """The `key` of each of the `agents` or `operators`, as it is written."""
+    data = read_bytes(project_file(folder), PROJECT_FILE)
+    everyone = _as_dict(
+        _as_dict(YamlReader(data, PROJECT_FILE, strict=False).read(section)).get(section)
+    )
+    keys = {name: _as_dict(who).get("key") for name, who in everyone.items()}
+    return {name: None if key is None else str(key) for name, key in keys.items()}
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def write_variable(folder: Path, name: str, value: str) -> bool:
+    """Sets it in `.env` and keeps every other line. Says whether it replaced a value."""
+    turn = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        lines, text, setting = env_lines(folder), "", f"{name}={value}\n"
+        for line in lines:
+            written = line.original.string
+            blank = written[: len(written) - len(written.lstrip())]
+            export = "export " if written.lstrip().startswith("export ") else ""
+            text += blank + export + setting if line.key == name else written
+        if all(line.key != name for line in lines):
+            text += setting if text[-1:] in ("", "\n") else f"\n{setting}"
+        write_private((folder / ENV_FILE).resolve(), text)
+        return any(line.key == name and line.value for line in lines)
+    finally:
+        os.close(turn)
