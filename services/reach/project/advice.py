@@ -58,7 +58,8 @@ def advise(project: Project) -> list[Advice]:
         if is_pattern(layer.pattern)
     } | grants
     index = LayerIndex(Layer(pattern=pattern, fields={}) for pattern in patterns)
-    advice, unmatched = [], dict(patterns)
+    advice: list[Advice] = []
+    unmatched = dict(patterns)
     for name, tool in snapshot.tools.items():
         matched = [layer.pattern for layer in index.matching(name)]
         for pattern in matched:

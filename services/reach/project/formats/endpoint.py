@@ -46,7 +46,7 @@ class Bound(NamedTuple):
 
 
 def bind_endpoint(draft: Draft, endpoint: str, named: str | None, auth: AuthType | None) -> Bound:
-    apis = {
+    apis: dict[str, HttpApi] = {
         name: config
         for name, config in draft.settings.connectors.items()
         if isinstance(config, HttpApi) and _MADE_UP not in name

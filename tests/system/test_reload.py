@@ -1,0 +1,130 @@
+"""Edits to a running project."""
+
+import asyncio
+import json
+import zlib
+
+import nats
+import pytest
+
+from reach.runtime.storage import SNAPSHOT_BUCKET
+from tests.support.formats import CAPABILITY, HANDLER, HANDLER_CODE
+from tests.support.stack import Stack, eventually
+
+ENV = "SHOP_TOKEN=token-one\nROTATED_KEY=first-key\n"
+
+
+@pytest.fixture(scope="module")
+async def stack(tmp_path_factory, upstream):
+    project = f"""
+        agents:
+          a: {{tools: "*", roles: [dispatcher], domains: [logistics], actions: ["write:*"]}}
+          rotated: {{key: "${{ROTATED_KEY}}"}}
+        connectors:
+          shop:
+            type: http
+            url: {upstream.url}
+            auth: {{type: bearer, token: "${{SHOP_TOKEN}}"}}
+        tools:
+          echo: {{connector: shop, request: GET /echo}}
+    """
+    async with Stack(tmp_path_factory.mktemp("reload"), project, {".env": ENV}) as running:
+        yield running
+
+
+async def once_ok(stack, tool, args=None):
+    async def result():
+        answer = await stack.call(tool, args)
+        return answer["ok"] and answer
+
+    return await eventually(result)
+
+
+async def header_becomes(stack, upstream, name, value):
+    async def is_sent():
+        assert (await stack.call("echo", {"header": name}))["ok"]
+        return upstream.requests(f"header={name}")[-1].headers.get(name) == value
+
+    await eventually(is_sent)
+
+
+async def test_no_call_is_dropped_while_files_are_edited_broken_and_half_saved(stack, upstream):
+    codes = []
+
+    async def keep_calling():
+        while True:
+            codes.append((await stack.call("echo", {"sleep": 0.02, "n": len(codes)}))["code"])
+
+    calling = asyncio.create_task(keep_calling())
+    for name, text, complaint in (
+        ("reach.yaml", "", "reach.yaml:1: The file is empty"),
+        ("reach.yaml", "agents:\n  a: {tool: []}", "reach.yaml:2: Unknown key 'tool'"),
+    ):
+        stack.write(name, text)
+        await eventually(lambda complaint=complaint: complaint in stack.log)
+    stack.write(".env", "ROTATED_KEY=first-key\n")
+    stack.save()
+    await eventually(lambda: "${SHOP_TOKEN} is not set" in stack.log)
+    stack.write(".env", ENV.replace("token-one", "token-two"))
+    await header_becomes(stack, upstream, "Authorization", "Bearer token-two")
+    calling.cancel()
+    assert set(codes) == {"ok"}
+
+
+async def test_a_literal_secret_works_and_is_nowhere_in_the_registry(stack, upstream):
+    for secret in ("hush-one", "hush-two"):
+        stack.project["connectors"]["shop"]["headers"] = {"X-Pass": secret}
+        stack.save()
+        await header_becomes(stack, upstream, "X-Pass", secret)
+    password = json.loads((stack.data / "credentials.json").read_text())["nats"]
+    async with stack.nats("reach.service", password=password, inbox_prefix="_INBOX") as service:
+        store = await service.jetstream().object_store(SNAPSHOT_BUCKET)
+        newest = max(await store.list(ignore_deletes=True), key=lambda info: info.mtime)
+        snapshot = zlib.decompress((await store.get(newest.name)).data).decode()
+    assert "X-Pass" in snapshot
+    assert "hush" not in snapshot + stack.log
+
+
+async def test_a_rotated_or_deleted_key_stops_working_on_nats_and_http(stack):
+    async def status(key):
+        headers = {"Authorization": f"Bearer {key}"}
+        return (await stack.http("GET", "/v1/tools", headers=headers))[0]
+
+    async def is_cut_off_by(key, edit):
+        async with stack.nats("rotated", password=key, allow_reconnect=False) as connection:
+            assert await status(key) == 200
+            outcome = await edit()
+            await eventually(lambda: connection.is_closed)
+        with pytest.raises(nats.errors.Error, match="Authorization"):
+            await nats.connect(
+                stack.run["nats"], user="rotated", password=key, allow_reconnect=False
+            )
+
+        async def is_refused():
+            return await status(key) == 401
+
+        await eventually(is_refused)
+        return outcome
+
+    rotation = await is_cut_off_by("first-key", lambda: stack.cli("key", "rotated", "--show"))
+    await is_cut_off_by(
+        rotation.stdout.strip(), lambda: asyncio.to_thread(stack.write, ".env", "SHOP_TOKEN=t\n")
+    )
+
+
+async def test_a_new_pool_gets_an_executor(stack):
+    stack.write("tools/far.yml", "tools: {far: {connector: shop, request: GET /far, pool: edge}}")
+    await once_ok(stack, "far")
+    assert len(stack.run["pids"]["executor"]) == 2
+
+
+async def test_files_in_the_two_other_formats_run_once_dropped_in(stack, upstream):
+    for name, text in (
+        HANDLER_CODE | {"tools/a.yaml": CAPABILITY, "tools/b.yaml": HANDLER}
+    ).items():
+        stack.write(name, text)
+    assert (await once_ok(stack, "shift_note", {"ward": "三区"}))["data"] == "三区 早班"
+    await once_ok(stack, "parcel-book", {"street": "a&b"})
+    [sent] = upstream.requests("/v2/pickups")
+    assert (sent.method, sent.body) == ("POST", b"street=a%26b")
+    assert sent.headers["Authorization"].startswith("Bearer ")

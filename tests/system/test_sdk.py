@@ -1,0 +1,137 @@
+"""The SDK, the client commands and the door's basics."""
+
+import asyncio
+import json
+
+import pytest
+
+from reach import AsyncClient, Client, ReachError
+from tests.support.stack import Stack, eventually, key_of
+
+
+@pytest.fixture(scope="module")
+async def stack(tmp_path_factory, upstream):
+    project = f"""
+        agents: {{a: {{tools: "*"}}, b: {{}}}}
+        connectors: {{shop: {{type: http, url: "{upstream.url}"}}}}
+        tools:
+          echo: {{connector: shop, request: GET /echo, input_schema: {{properties: {{n: {{}}}}}}}}
+          gated: {{connector: shop, request: GET /gated, timeout_ms: 60000}}
+          save: {{connector: shop, request: POST /save, approval: false}}
+    """
+    async with Stack(tmp_path_factory.mktemp("sdk"), project) as running:
+        yield running
+
+
+@pytest.fixture(params=["http", "nats"])
+async def client(stack, request):
+    async with AsyncClient(stack.run[request.param], key_of("a"), agent="a") as connected:
+        yield connected
+
+
+@pytest.fixture
+def gate(upstream):
+    """The tool `gated` answers once this is set."""
+    opened = asyncio.Event()
+
+    async def answer(_):
+        await opened.wait()
+        return "through"
+
+    upstream.handlers["/gated"] = answer
+    yield opened
+    opened.set()
+
+
+async def test_parallel_calls_share_a_trace_and_keep_their_order(client):
+    results = await client.gather([("echo", {"n": n}) for n in range(20)])
+    assert [result.data for result in results] == [{"n": str(n)} for n in range(20)]
+    assert len({result.trace_id for result in results}) == 1
+
+
+async def test_results_come_as_they_finish(client, gate):
+    order = []
+    async for position, _ in client.as_completed([("gated", {}), ("echo", {})]):
+        order.append(position)
+        gate.set()
+    assert order == [1, 0]
+
+
+async def test_an_async_call_is_picked_up_later_or_cancelled(client, gate):
+    kept, dropped = await client.start("gated"), await client.start("gated")
+    assert kept.code == "pending"
+    await client.cancel(dropped.call_id)
+    assert (await client.wait(dropped.call_id)).code == "cancelled"
+    gate.set()
+    assert (await client.wait(kept.call_id)).data == "through"
+
+
+async def test_schemas_and_failures(client):
+    assert (await client.get_schema("echo"))["properties"] == {"n": {}}
+    result = await client.call("ecoh")
+    assert (result.ok, result.code) == (False, "unknown_tool")
+    with pytest.raises(ReachError, match="echo"):
+        result.unwrap()
+
+
+async def test_a_call_outlives_its_guard_and_its_write_runs_once(stack, upstream):
+    async with AsyncClient(stack.run["nats"], key_of("a"), agent="a") as client:
+        [guard] = stack.run["pids"]["guard"]
+        stack.kill("guard")
+        await eventually(lambda: stack.run["pids"]["guard"] != [guard])
+
+        async def is_saved():
+            return (await client.call("save", {"mark": "resent"}, call_id="resent")).ok
+
+        await eventually(is_saved)
+        assert await is_saved()
+    assert len(upstream.requests("resent")) == 1
+
+
+async def test_the_sync_client_finds_the_stack_in_its_folder(stack, monkeypatch):
+    def use():
+        with Client(agent="a") as client:
+            finished = dict(client.as_completed([("echo", {"n": 1}), ("echo", {"n": 2})]))
+            return client.call("echo", '{"n": 0}').data, finished[1].data
+
+    monkeypatch.chdir(stack.folder)
+    assert await asyncio.to_thread(use) == ({"n": "0"}, {"n": "2"})
+    with pytest.raises(ReachError, match=r"Name one of the agents that have a key \(a, b\)"):
+        Client()
+
+
+async def test_the_commands_exit_with_a_code_that_tells(stack, gate):
+    echoed, refused, pending, listed = await asyncio.gather(
+        stack.cli("call", "echo", "-", "--agent", "a", input='{"n": "中"}'),
+        stack.cli("call", "echo", "--agent", "b", "--json"),
+        stack.cli("call", "gated", "--agent", "a", "--async"),
+        stack.cli("tools", "--json", env=stack.env | {"REACH_KEY": key_of("a")}),
+    )
+    assert (echoed.returncode, json.loads(echoed.stdout)) == (0, {"n": "中"})
+    assert (refused.returncode, json.loads(refused.stdout)["code"]) == (1, "unknown_tool")
+    assert pending.returncode == 3
+    assert "echo" in [tool["name"] for tool in json.loads(listed.stdout)["tools"]]
+
+
+@pytest.mark.parametrize(
+    ("body", "who", "status", "code"),
+    [
+        (b'{"tool": "echo"', "a", 400, "bad_request"),
+        (b'{"tool": "echo", "arg": {}}', "a", 400, "bad_request"),
+        (b'{"tool": "echo"}', "nobody", 401, "unauthenticated"),
+        (b'{"tool": "echo", "args": {"n": %b}}' % (b"[" * 99 + b"]" * 99), "a", 413, "too_large"),
+        (b'{"tool": "echo", "reason": "%b"}' % (b"x" * 5_000_000), "a", 413, "too_large"),
+    ],
+    ids=["malformed", "unknown field", "wrong key", "deep", "large"],
+)
+@pytest.mark.filterwarnings("ignore:Sending a large body")
+async def test_the_door_refuses_in_words_and_goes_on(stack, body, who, status, code):
+    got, result = await stack.http("POST", "/v1/exec", who=who, data=body)
+    assert (got, result["code"], bool(result["error_msg"])) == (status, code, True)
+    assert (await stack.call("echo"))["ok"]
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/openapi.json"])
+async def test_three_routes_need_no_key(stack, path):
+    async with stack.session.get(stack.url + path) as response:
+        assert response.status == 200

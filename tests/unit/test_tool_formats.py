@@ -1,0 +1,92 @@
+import pytest
+
+from tests.support.formats import CAPABILITY, HANDLER, HANDLER_CODE
+from tests.support.projects import load, problems
+
+POST = (
+    "connectors:\n  post: {type: http, url: 'http://p.test/api', auth: {type: bearer, token: t}}\n"
+)
+
+
+def capability(folder, old="", new="", main=POST):
+    project = load(folder, main, {"tools/a.yaml": CAPABILITY.replace(old, new)})
+    tool = project.snapshot.tools["parcel-book"]
+    return tool, project.snapshot.connectors[tool.connector], project
+
+
+def test_every_field_of_a_capability_has_its_place(tmp_path):
+    tool, _, project = capability(tmp_path)
+    assert not project.warnings
+    assert tool.model_dump(exclude_unset=True, exclude={"origins", "version"}) == {
+        "name": "parcel-book",
+        "title": "预约取件",
+        "description": "请快递员上门取件",
+        "keywords": ["快递", "取件"],
+        "connector": "post",
+        "request": "POST /v2/pickups",
+        "effect": "write",
+        "timeout_ms": 9000,
+        "retries": 1,
+        "backoff": "fixed",
+        "content_type": "application/x-www-form-urlencoded",
+        "starting_health": {"state": "pending", "score": 0},
+        "cost": {"latency_ms": 300, "tokens": 80, "currency": "EUR", "per_call": 1.5},
+        "domains": ["logistics"],
+        "roles": ["dispatcher"],
+        "approval": False,
+    }
+    assert tool.origins["roles"] == "tools/a.yaml:19"
+
+
+def test_a_url_gets_a_connectors_credentials_only_below_its_address(tmp_path):
+    tool, _, _ = capability(tmp_path, "/v2", "http://p.test/api/v2")
+    assert (tool.connector, tool.request) == ("post", "POST /v2/pickups")
+    tool, connector, project = capability(tmp_path, "/v2", "http://p.test/apiary")
+    assert (connector.url, connector.auth) == ("http://p.test", None)
+    assert tool.request == "POST /apiary/pickups"
+    assert "asks for bearer, but is called with no credentials" in project.warnings[0].cause
+
+
+def test_auth_type_none_sends_no_credential(tmp_path):
+    _, connector, _ = capability(tmp_path, "auth_type: bearer", "auth_type: none")
+    assert (connector.url, connector.auth) == ("http://p.test/api", None)
+
+
+def test_an_entry_adds_rules_and_a_pattern_overrides_nothing(tmp_path):
+    rules = "tools: {parcel-book: {retries: 0}, '*': {roles: [all], owner: us}}"
+    tool, _, _ = capability(tmp_path, main=POST + rules)
+    assert (tool.retries, tool.roles, tool.owner) == (0, ["dispatcher"], "us")
+
+
+@pytest.mark.parametrize(
+    ("main", "old", "new", "expected"),
+    [
+        ("", "", "", "a.yaml:8: 'parcel-book' has a path as its endpoint, but the project has no"),
+        (POST + "  other: {type: http, url: 'http://o.test'}", "", "", "one of: post, other"),
+        (POST, "allowed_roles", "allowed_role", "a.yaml:19: Unknown key 'allowed_role'"),
+        (POST, "HTTP/REST", "gRPC", "a.yaml:9: capability.contract.protocol"),
+        (POST + "tools: {parcel-book: {connector: post, request: GET /}}", "", "", "twice"),
+    ],
+)
+def test_a_capability_that_cannot_work_says_why(tmp_path, main, old, new, expected):
+    [problem] = problems(tmp_path, main, {"tools/a.yaml": CAPABILITY.replace(old, new)})
+    assert expected in problem
+
+
+@pytest.mark.parametrize(
+    ("visibility", "listed", "approval"),
+    [("assistant", True, False), ("assistant, user_approve", True, True), ("", False, False)],
+)
+def test_every_field_of_a_handler_file_has_its_place(tmp_path, visibility, listed, approval):
+    files = {"tools/a.yaml": HANDLER.replace("assistant", visibility), **HANDLER_CODE}
+    tool = load(tmp_path, "", files).snapshot.tools["shift_note"]
+    assert (tool.listed, tool.approval) == (listed, approval)
+    assert (tool.actions, tool.rate_limit, tool.retries) == (["write:notes"], "7/min", 1)
+    assert tool.input_schema == {
+        "type": "object",
+        "properties": {
+            "type": {"type": "string", "enum": ["早班", "晚班"]},
+            "ward": {"type": "string"},
+        },
+        "required": ["ward"],
+    }
