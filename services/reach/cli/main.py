@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 COMMANDS = {
+    "demo": "run a small shop behind the gateway, and show what it does",
     "init": "write a project folder that runs as it is",
     "key": "make or rotate the key of an agent or operator, in .env",
     "check": "check a project folder and preview its tools",
