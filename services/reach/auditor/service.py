@@ -1,44 +1,74 @@
-"""Binds the auditor to the audit stream."""
+"""Binds the auditor to the audit stream, its database and the bus."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 
-from nats.aio.msg import Msg
-from nats.js.api import AckPolicy, ConsumerConfig
+import sqlalchemy as sql
 
-from reach.auditor.index import Index
-from reach.contracts import subjects
-from reach.contracts.audit import AuditPage, AuditQuery
-from reach.runtime.pull import pull
+from reach.auditor.anchor import Anchors
+from reach.auditor.chain import Sealer, find_secret, make_secret
+from reach.auditor.database import Database
+from reach.auditor.entries import Message
+from reach.auditor.follower import Follower
+from reach.auditor.index import FORMAT, Index
+from reach.auditor.keeper import Keeper
+from reach.auditor.questions import answer_questions
+from reach.contracts.codes import ReachError
+from reach.core.traceparent import is_tracing
+from reach.runtime.lifecycle import StartError
+from reach.runtime.settings import Settings
 from reach.runtime.worker import Worker
-
-_CONSUMER = ConsumerConfig(
-    durable_name="reach_index", ack_policy=AckPolicy.EXPLICIT, ack_wait=5, max_ack_pending=5000
-)
 
 
 async def start(worker: Worker) -> None:
-    index = Index(worker.settings.data / "audit.db")
-    arrived: list[Msg] = []
+    data = worker.settings.data
+    data.mkdir(0o700, parents=True, exist_ok=True)
+    secret = find_secret(data) or make_secret(data)
+    index = await asyncio.to_thread(_open_index, worker.settings, secret)
+    anchors = Anchors(worker.bus, secret, data)
+    follower = Follower(worker.bus, index, anchors, _span_export(worker, anchors))
+    keeper = Keeper(worker, index, anchors, follower)
 
-    async def index_arrived() -> None:
-        batch = arrived.copy()
-        arrived.clear()
-        if batch:
-            await asyncio.to_thread(index.add, [message.data for message in batch])
-            for message in batch:
-                await worker.bus.notify(message.reply)
+    async def finish() -> None:
+        with suppress(TimeoutError, ReachError, sql.exc.SQLAlchemyError):
+            async with asyncio.timeout(3):
+                await follower.catch_up()
+                await keeper.tend()
+        index.database.close()
 
-    async def search(query: AuditQuery) -> AuditPage:
-        return await asyncio.to_thread(index.search, query)
+    worker.background(follower.run())
+    worker.every(1, keeper.tend)
+    worker.on_close(finish)
+    answer_questions(worker, index.database, keeper, secret)
 
-    worker.background(
-        pull(
-            worker.bus,
-            subjects.AUDIT_STREAM,
-            _CONSUMER,
-            arrived.append,
-            lambda: 5000 - len(arrived),
-        )
-    )
-    worker.every(0.05, index_arrived)
-    worker.serve(subjects.internal("audit.search"), AuditQuery, search)
+
+def _open_index(settings: Settings, secret: str) -> Index:
+    try:
+        index = Index(Database(settings.database_url, settings.data), Sealer(secret, "index"))
+        index.database.create()
+        progress = index.progress()
+    except ModuleNotFoundError:
+        raise StartError("An index on PostgreSQL needs the package's `postgres` extra.") from None
+    except (sql.exc.SQLAlchemyError, ValueError) as error:
+        raise StartError(f"Can't open the audit index: {getattr(error, 'orig', error)}") from None
+    if progress and progress.format > FORMAT:
+        raise StartError("The audit index was made by a later version of Reach.")
+    return index
+
+
+def _span_export(worker: Worker, anchors: Anchors) -> Callable[[list[Message]], None]:
+    if not is_tracing():
+        return lambda _: None
+    from reach.auditor.spans import SpanExport
+
+    export = SpanExport()
+    worker.on_close(lambda: asyncio.to_thread(export.close))
+
+    def add(messages: list[Message]) -> None:
+        for message in messages:
+            # What the anchor covers was exported before: this is a rebuild.
+            if message.seq > anchors.latest.head.seq:
+                export.add(message.body)
+
+    return add

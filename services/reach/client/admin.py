@@ -1,6 +1,9 @@
 """The operators' HTTP API, for the command line."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPResponse, IncompleteRead
+from typing import Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
@@ -8,7 +11,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 from reach.client.address import find_operator_key, find_url
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
+from reach.contracts.limits import MIB
 from reach.contracts.messages import Result
+
+T = TypeVar("T")
 
 
 class Admin:
@@ -18,6 +24,22 @@ class Admin:
 
     def request(self, method: str, path: str, body: object = None, **query: Any) -> Any:
         """`path` is below `/v1/admin/`. Raises the `ReachError` that the gateway answered with."""
+        with self._open(method, path, body, query) as response:
+            return wire.parse(response.read())
+
+    def fetch(self, method: str, path: str, shape: type[T], body: object = None, **query: Any) -> T:
+        with self._open(method, path, body, query) as response:
+            return wire.decode(response.read(), shape)
+
+    def download(self, path: str, **query: Any) -> Iterator[bytes]:
+        with self._open("GET", path, None, query) as response:
+            while chunk := response.read(MIB):
+                yield chunk
+
+    @contextmanager
+    def _open(
+        self, method: str, path: str, body: object, query: dict[str, Any]
+    ) -> Iterator[HTTPResponse]:
         stated = urlencode({name: value for name, value in query.items() if value is not None})
         request = Request(
             f"{self._url}/v1/admin/{path}?{stated}",
@@ -27,10 +49,12 @@ class Admin:
         )
         try:
             with build_opener(ProxyHandler({})).open(request) as response:
-                return wire.parse(response.read())
+                yield response
         except HTTPError as error:
             if error.headers.get_content_type() == "application/json":
                 wire.decode(error.read(), Result).unwrap()
             raise ReachError(Code.UNAVAILABLE, f"{self._url} answered {error}.") from None
+        except IncompleteRead:
+            raise ReachError(Code.UNAVAILABLE, f"The answer of {self._url} broke off.") from None
         except OSError as error:
             raise ReachError(Code.UNAVAILABLE, f"Can't reach {self._url}: {error}.") from None

@@ -76,21 +76,5 @@ class Trail(Struct):
     attempts: list[Attempt] = []
 
 
-class AuditQuery(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    trace_id: str | None = None
-    call_id: str | None = None
-    tool: str | None = None
-    agent: str | None = None
-    tenant_id: str | None = None
-    code: str | None = None
-    limit: int = 100
-    after: str | None = None
-
-
-class AuditPage(Struct):
-    events: list[Any]
-    next: str | None
-
-
 def new_event(kind: str, event_id: str | None = None, **fields: Any) -> Event:
     return Event(FORMAT, event_id or new_id(), datetime.now(UTC), kind, **fields)

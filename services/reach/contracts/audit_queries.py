@@ -16,7 +16,7 @@ UNKNOWN_TOOL = "(unknown)"
 REPLAY_PREFIX = "reach.replay."
 
 Moment = Annotated[datetime, Meta(tz=True)]
-Sequence = Annotated[int, Meta(ge=0, lt=2**63)]
+Sequence = Annotated[int, Meta(ge=0, le=2**62)]
 ExportFormat = Literal["jsonl", "csv", "ocsf"]
 
 
@@ -202,7 +202,7 @@ class Verdict(Struct):
     fault: Fault | None = None
 
 
-class RebuildRequest(Question):
+class RebuildRequest(Struct, forbid_unknown_fields=True):
     # Gives up the old chain, for when the stream or the key that made it is lost.
     new_chain: bool = False
 

@@ -12,16 +12,21 @@ from reach.contracts.limits import MAX_CALL_BYTES
 from reach.door.answers import error_response
 from reach.door.gateway import Door
 from reach.door.routing import Handler, all_routes
+from reach.runtime.sign_ins import FailedSignIns
 from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
 
-def _bound(door: Door, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+def _bound(
+    door: Door, handler: Handler, failed: FailedSignIns
+) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
             return await handler(door, request)
         except ReachError as error:
+            if error.code is Code.UNAUTHENTICATED:
+                failed.count()
             return error_response(error)
         except (msgspec.DecodeError, pydantic.ValidationError) as error:
             return error_response(ReachError(Code.BAD_REQUEST, f"Bad request: {error}"))
@@ -37,9 +42,11 @@ def _bound(door: Door, handler: Handler) -> Callable[[web.Request], Awaitable[we
 async def start(worker: Worker) -> None:
     door = Door(worker)
     await door.courier.start()
+    failed = FailedSignIns(worker.redis)
+    worker.every(1, failed.save)
     app = web.Application(client_max_size=MAX_CALL_BYTES)
     for route in all_routes():
-        app.router.add_route(route.method, route.path, _bound(door, route.handler))
+        app.router.add_route(route.method, route.path, _bound(door, route.handler, failed))
     runner = web.AppRunner(
         app,
         access_log=None,

@@ -1,19 +1,83 @@
 import argparse
+from importlib import import_module
+from pathlib import Path
 
-from reach.cli.terminal import add_json, print_json, print_table
-from reach.client.admin import Admin
-
-_COLUMNS = ("time", "kind", "agent", "tool", "code", "trace_id")
+from reach.cli.audit.filters import add_filters
+from reach.cli.terminal import add_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "With no subcommand, it searches."
+    parser.set_defaults(action="viewing.search")
+    _configure_search(parser)
+    subcommands = parser.add_subparsers(metavar="SUBCOMMAND")
+
+    def add(action: str, summary: str) -> argparse.ArgumentParser:
+        # Options that came before the subcommand keep their values.
+        command = subcommands.add_parser(
+            action.partition(".")[2],
+            help=summary,
+            description=summary,
+            argument_default=argparse.SUPPRESS,
+        )
+        command.set_defaults(action=action)
+        return command
+
+    _configure_search(add("viewing.search", "list events; the newest unless --after is given"))
+
+    tail = add("viewing.tail", "follow the record as it grows")
+    tail.add_argument("-n", "--lines", type=int, default=10, help="past events to show first")
+    add_json(tail)
+    add_filters(tail)
+
+    trace = add("viewing.trace", "show the calls of one trace as a tree")
+    trace.add_argument("id", metavar="ID")
+    add_json(trace)
+
+    stats = add("viewing.stats", "sum up the calls of a period; the last day by default")
+    add_json(stats)
+    add_filters(stats, "agent", "tool", "tenant")
+
+    export = add("proving.export", "write events as JSON Lines, CSV or OCSF")
+    export.add_argument("--format", choices=("jsonl", "csv", "ocsf"), default="jsonl")
+    export.add_argument("-o", "--output", type=Path, default=None, metavar="FILE")
+    add_filters(export)
+
+    verify = add("proving.verify", "check the hash chain of the index, or of an export")
+    verify.add_argument("file", nargs="?", type=Path, default=None, metavar="EXPORT")
+    add_json(verify)
+
+    _configure_replay(add("replaying.replay", "send past events again; no tool is run"))
+
+
+def _configure_search(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", "--limit", type=int, default=100, help="the most events to list")
+    page = parser.add_mutually_exclusive_group()
+    page.add_argument("--after", type=int, metavar="SEQ", help="the oldest after this number")
+    page.add_argument("--before", type=int, metavar="SEQ", help="the newest before this number")
     add_json(parser)
+    add_filters(parser)
+
+
+def _configure_replay(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(start=None, subject=None, rebuild=False, against=None, new_chain=False)
+    parser.add_argument("--from", dest="start", metavar="TIME|SEQ", help="where to begin")
+    target = parser.add_mutually_exclusive_group()
+    target.add_argument("--subject", help="publish to this subject below reach.replay.")
+    target.add_argument("--rebuild", action="store_true", help="make the index anew")
+    target.add_argument(
+        "--against",
+        type=Path,
+        metavar="DIR",
+        help="list the calls that this project judges otherwise",
+    )
+    parser.add_argument(
+        "--new-chain", action="store_true", help="rebuild although the key or events are lost"
+    )
+    add_json(parser)
+    add_filters(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    page = Admin().request("GET", "audit")
-    if args.json:
-        print_json(page)
-    else:
-        print_table(_COLUMNS, [[event.get(c) for c in _COLUMNS] for event in page["events"]])
-    return 0
+    module, _, function = args.action.partition(".")
+    return int(getattr(import_module(f"reach.cli.audit.{module}"), function)(args))

@@ -8,6 +8,7 @@ from typing import Any
 import bcrypt
 
 from reach.contracts import subjects
+from reach.contracts.audit_queries import REPLAY_PREFIX
 from reach.project.loader import Project
 
 # No agent or operator can have this name.
@@ -52,5 +53,5 @@ def nats_users(project: Project, service_password: str) -> list[dict[str, Any]]:
                 _user(name, key, [subjects.call(name, "*")], [f"{subjects.replies(name)}.>"])
             )
         elif "audit" in operator.can and operator.tenant is None:
-            users.append(_user(name, key, _AUDIT_READING, ["_INBOX.>"]))
+            users.append(_user(name, key, _AUDIT_READING, ["_INBOX.>", f"{REPLAY_PREFIX}>"]))
     return users

@@ -1,0 +1,132 @@
+"""The index's tables, on SQLite or PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql, sqlite
+
+from reach.contracts.audit_queries import FILTERS
+
+INDEX_FILE = "audit.db"
+
+# The upper ends of the latency histogram's bins. One more bin holds the rest.
+BINS_MS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 15_000, 60_000)
+TALLY_KEYS = ("tenant_id", "agent", "tool", "code", "currency")
+TALLY_SUMS = (
+    *("calls", "tasks", "repaired", "cached", "ms", "tokens", "tokens_saved", "cost"),
+    *(f"bin_{number}" for number in range(len(BINS_MS) + 1)),
+)
+
+_WRITE_LOCK = 0x7265616368
+_LONG = sql.BigInteger().with_variant(sql.Integer, "sqlite")
+_SCHEMA = sql.MetaData()
+
+
+def _index(name: str) -> sql.Index:
+    stated = sql.text(f"{name} is not null")
+    return sql.Index(f"events_by_{name}", name, "seq", sqlite_where=stated, postgresql_where=stated)
+
+
+EVENTS = sql.Table(
+    "events",
+    _SCHEMA,
+    sql.Column("seq", _LONG, primary_key=True, autoincrement=False),
+    sql.Column("previous_seq", _LONG, nullable=False),
+    sql.Column("previous_hash", sql.Text, nullable=False),
+    sql.Column("hash", sql.Text, nullable=False),
+    sql.Column("body", sql.Text, nullable=False),
+    # The rest repeats parts of the body, for searching.
+    sql.Column("event_id", sql.Text, nullable=False, unique=True),
+    sql.Column("time_ms", _LONG, nullable=False),
+    sql.Column("final", sql.Boolean, nullable=False),
+    *(sql.Column(name, sql.Text) for name in FILTERS),
+    *map(_index, (*FILTERS, "time_ms")),
+)
+# The stream's messages that were dropped because they repeat the event at `first_seq`.
+REPEATS = sql.Table(
+    "repeats",
+    _SCHEMA,
+    sql.Column("seq", _LONG, primary_key=True, autoincrement=False),
+    sql.Column("first_seq", _LONG, nullable=False),
+)
+# Sums over the calls that ended in the `span` seconds from `start`.
+TALLIES = sql.Table(
+    "tallies",
+    _SCHEMA,
+    sql.Column("span", _LONG, primary_key=True),
+    sql.Column("start", _LONG, primary_key=True),
+    *(sql.Column(name, sql.Text, primary_key=True) for name in TALLY_KEYS),
+    *(sql.Column(name, sql.Double, nullable=False) for name in TALLY_SUMS),
+    sqlite_with_rowid=False,
+)
+# One row, which holds an `index.Progress`.
+PROGRESS = sql.Table("progress", _SCHEMA, sql.Column("state", sql.Text, nullable=False))
+
+
+def _prepare_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None
+    # What a power cut loses here is read from the stream again.
+    for pragma in ("synchronous=normal", "wal_autocheckpoint=8000", "journal_size_limit=67108864"):
+        connection.execute(f"pragma {pragma}")
+
+
+class Database:
+    def __init__(self, url: str | None, data: Path) -> None:
+        address = (
+            sql.make_url(url) if url else sql.URL.create("sqlite", database=str(data / INDEX_FILE))
+        )
+        backend = address.get_backend_name()
+        self._is_sqlite = backend == "sqlite"
+        if self._is_sqlite:
+            self._engine = sql.create_engine(address, connect_args={"timeout": 30})
+            sql.event.listen(self._engine, "connect", _prepare_sqlite)
+        elif backend in ("postgres", "postgresql"):
+            self._engine = sql.create_engine(
+                address.set(drivername="postgresql+psycopg"),
+                paramstyle="format",
+                pool_pre_ping=True,
+                connect_args={"connect_timeout": 5},
+            )
+        else:
+            raise ValueError(f"the index needs PostgreSQL or SQLite, not {backend}")
+        self.add_events = self._text(sql.insert(EVENTS))
+        self.add_repeats = self._text(sql.insert(REPEATS))
+        insert = (sqlite if self._is_sqlite else postgresql).insert(TALLIES)
+        self.add_tallies = self._text(
+            insert.on_conflict_do_update(
+                index_elements=TALLIES.primary_key,
+                set_={name: TALLIES.c[name] + insert.excluded[name] for name in TALLY_SUMS},
+            )
+        )
+
+    def create(self) -> None:
+        if self._is_sqlite:
+            with self.reading() as connection:
+                connection.exec_driver_sql("pragma journal_mode=wal")
+        with self.writing() as connection:
+            _SCHEMA.create_all(connection)
+
+    def reading(self) -> sql.Connection:
+        return self._engine.connect()
+
+    @contextmanager
+    def writing(self) -> Iterator[sql.Connection]:
+        """A transaction that no other auditor's overlaps."""
+        # An auditor that is frozen or cut off must not keep PostgreSQL's lock from the others.
+        lock = (
+            f"select pg_advisory_xact_lock({_WRITE_LOCK}),"
+            " set_config('idle_in_transaction_session_timeout', '10s', true)"
+        )
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("begin immediate" if self._is_sqlite else lock)
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _text(self, statement: sql.Insert) -> str:
+        """Compiled once, for the driver's own `executemany` over tuples."""
+        return str(statement.compile(self._engine))

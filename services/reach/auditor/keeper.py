@@ -1,0 +1,115 @@
+"""Looks after the chain: anchors it, applies retention, verifies it and rebuilds it."""
+
+import asyncio
+import itertools
+import logging
+
+import nats.errors
+from nats.js.api import StreamInfo
+
+from reach.auditor.anchor import Anchor, Anchors, ForeignAnchor
+from reach.auditor.evidence import after_retention, extended, verify_index
+from reach.auditor.follower import Follower
+from reach.auditor.index import Index, Start
+from reach.contracts import subjects
+from reach.contracts.audit_queries import Fault, IndexState, RebuildRequest, Verdict
+from reach.contracts.clock import now_ms
+from reach.contracts.codes import Code, ReachError, Unreachable
+from reach.contracts.limits import DAY_MS
+from reach.runtime.bus import insist
+from reach.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, worker: Worker, index: Index, anchors: Anchors, follower: Follower) -> None:
+        self._worker = worker
+        self._index = index
+        self._anchors = anchors
+        self._follower = follower
+        self._max_age: float | None = None
+        self._removed_through = -1
+        self._obstacle: Fault | None = None
+
+    async def tend(self) -> None:
+        """Moves the anchor's head to the newest record, and its start past the expired ones."""
+        retention = self._worker.registry.catalog.project.audit.retention
+        await self._limit_stream(retention)
+        try:
+            while await self._move_anchor(now_ms() - int(retention * 1000)):
+                pass
+        except ForeignAnchor:
+            pass  # the follower has said so
+
+    async def verify(self) -> Verdict:
+        try:
+            await insist(self._follower.catch_up, 5)
+            while True:
+                anchor = await self._anchors.load()
+                verdict = await asyncio.to_thread(verify_index, self._index, anchor)
+                # What retention removed meanwhile is not missing.
+                if verdict.ok or (await self._anchors.load()).start == anchor.start:
+                    return verdict
+        except ForeignAnchor as error:
+            return Verdict(False, 0, Fault("anchor", error.message))
+
+    async def rebuild(self, request: RebuildRequest) -> IndexState:
+        """Empties the index. The auditors then fill it from the stream."""
+        if request.new_chain:
+            start = Start()
+            await asyncio.to_thread(self._index.begin, start, anew=True)
+            while not await self._anchors.move(None, Anchor()):
+                pass
+        else:
+            start = (await self._anchors.load()).start
+            await self._require_whole_stream(start)
+            await asyncio.to_thread(self._index.begin, start, anew=True)
+        return await self.state()
+
+    async def state(self) -> IndexState:
+        last = (await self._stream()).state.last_seq
+        progress = await asyncio.to_thread(self._index.progress)
+        return IndexState(progress.read, last + progress.shift) if progress else IndexState(0, last)
+
+    async def _move_anchor(self, before_ms: int) -> bool:
+        """Whether retention may have more to remove."""
+        old = await self._anchors.load()
+        new = await asyncio.to_thread(extended, self._index, old)
+        new, verdict = await asyncio.to_thread(after_retention, self._index, new, before_ms)
+        if verdict.fault and verdict.fault != self._obstacle:
+            log.error("Retention waits until the index is rebuilt. %s", verdict.fault.message)
+        self._obstacle = verdict.fault
+        # The anchor moves first: a kill in between leaves rows that the next round removes.
+        if new != old and not await self._anchors.move(old, new):
+            return False
+        if (through := new.start.mark.seq) != self._removed_through:
+            await asyncio.to_thread(self._index.remove_through, through, before_ms)
+            self._removed_through = through
+        return new.start != old.start
+
+    async def _limit_stream(self, retention: float) -> None:
+        """The stream outlasts the index, so that a rebuild finds all that the chain covers."""
+        max_age = round(retention) + DAY_MS // 1000
+        if max_age != self._max_age:
+            config = (await self._stream()).config
+            if config.max_age != max_age:
+                await self._worker.bus.jetstream.update_stream(config, max_age=max_age)
+            self._max_age = max_age
+
+    async def _require_whole_stream(self, start: Start) -> None:
+        progress = await asyncio.to_thread(self._index.progress)
+        first = next(n for n in itertools.count(start.mark.seq + 1) if n not in start.repeats)
+        state = (await self._stream()).state
+        if (progress and progress.shift) or state.first_seq > first or state.num_deleted:
+            raise ReachError(
+                Code.CONFLICT,
+                "The stream no longer holds every record of the index, so a rebuild would lose "
+                "some. Export them first, then add --new-chain.",
+            )
+
+    async def _stream(self) -> StreamInfo:
+        try:
+            return await self._worker.bus.jetstream.stream_info(subjects.AUDIT_STREAM)
+        except nats.errors.Error as error:
+            raise Unreachable("its storage") from error

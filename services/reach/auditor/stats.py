@@ -1,0 +1,134 @@
+"""Totals and time series, from the tallies."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sql
+from msgspec.structs import asdict
+
+from reach.auditor.database import BINS_MS, TALLIES, TALLY_SUMS
+from reach.auditor.entries import search_key
+from reach.auditor.tallies import COARSE, FINE
+from reach.contracts.audit_queries import Figures, Period, Point, Stats, StatsQuery
+from reach.contracts.codes import SUCCESSES, Code, ReachError
+
+_DEFAULT_PERIOD = timedelta(days=1)
+_LONGEST_FINE_PERIOD = timedelta(hours=6)
+_HALLUCINATIONS = (Code.UNKNOWN_TOOL, Code.BAD_ARGS)
+
+
+class Sums:
+    def __init__(self) -> None:
+        self.of: dict[str, float] = dict.fromkeys(TALLY_SUMS, 0)
+        self.codes: Counter[str] = Counter()
+        self.cost: dict[str, float] = defaultdict(float)
+
+    def add(self, code: str, currency: str, values: list[float]) -> None:
+        added = dict(zip(TALLY_SUMS, values, strict=True))
+        for name, value in added.items():
+            self.of[name] += value
+        self.codes[code] += int(added["calls"])
+        if added["cost"]:
+            self.cost[currency] += added["cost"]
+
+    @property
+    def bins(self) -> list[float]:
+        return [self.of[f"bin_{number}"] for number in range(len(BINS_MS) + 1)]
+
+    def figures(self) -> Figures:
+        of, calls = self.of, int(self.of["calls"])
+        ok = sum(self.codes[code] for code in SUCCESSES)
+        hallucinations = sum(self.codes[code] for code in _HALLUCINATIONS)
+        return Figures(
+            calls=calls,
+            ok=ok,
+            hallucinations=hallucinations,
+            tasks=int(of["tasks"]),
+            repaired=int(of["repaired"]),
+            cached=int(of["cached"]),
+            success_rate=_ratio(ok, calls),
+            hallucination_rate=_ratio(hallucinations, calls),
+            calls_per_task=_ratio(calls, of["tasks"]),
+            mean_ms=_ratio(of["ms"], calls),
+            p50_ms=self._quantile(0.5),
+            p95_ms=self._quantile(0.95),
+            p99_ms=self._quantile(0.99),
+            tokens=int(of["tokens"]),
+            tokens_saved=int(of["tokens_saved"]),
+            cost={currency: round(amount, 8) for currency, amount in self.cost.items()},
+            codes=dict(self.codes.most_common()),
+        )
+
+    def _quantile(self, share: float) -> float | None:
+        """Interpolated within its bin. The last bin has no upper end, so it gives its lower."""
+        rank = self.of["calls"] * share
+        for low, high, count in zip((0, *BINS_MS), (*BINS_MS, BINS_MS[-1]), self.bins, strict=True):
+            if count and rank <= count:
+                return round(low + (high - low) * rank / count, 2)
+            rank -= count
+        return None
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return round(part / whole, 4) if whole else None
+
+
+def sums_by(
+    connection: sql.Connection, group: Any, span: int, query: Period, *limits: Any
+) -> tuple[dict[Any, Sums], Sums]:
+    """The sums for each value of `group`, and for all."""
+    wanted = [
+        TALLIES.c[name] == search_key(value)
+        for name in ("tenant_id", "agent", "tool")
+        if (value := getattr(query, name))
+    ]
+    keys = group.label("part"), TALLIES.c.code, TALLIES.c.currency
+    statement = (
+        sql.select(*keys, *(sql.func.sum(TALLIES.c[name]) for name in TALLY_SUMS))
+        .where(TALLIES.c.span == span, *wanted, *limits)
+        .group_by(*keys)
+    )
+    groups: dict[Any, Sums] = defaultdict(Sums)
+    total = Sums()
+    for part, code, currency, *values in connection.execute(statement):
+        groups[part].add(code, currency, values)
+        total.add(code, currency, values)
+    return groups, total
+
+
+def statistics(connection: sql.Connection, query: StatsQuery) -> Stats:
+    until = query.until or datetime.now(UTC)
+    since = query.since or until - _DEFAULT_PERIOD
+    if not 0 <= since.timestamp() < until.timestamp() < 2**35:
+        raise ReachError(Code.BAD_REQUEST, "'since' must be after 1970, and before 'until'.")
+    span = FINE if until - since <= _LONGEST_FINE_PERIOD else COARSE
+    step = span * max(round((until - since).total_seconds() / query.points / span), 1)
+    first, end = int(since.timestamp()) // span * span, -int(-until.timestamp() // span) * span
+    start = TALLIES.c.start
+
+    def by(group: Any) -> tuple[dict[Any, Sums], Sums]:
+        return sums_by(connection, group, span, query, start >= first, start < end)
+
+    def busiest_first(groups: dict[Any, Sums]) -> dict[str, Figures]:
+        ranked = sorted(groups.items(), key=lambda item: (-item[1].of["calls"], item[0]))
+        return {name: sums.figures() for name, sums in ranked}
+
+    # Points lie on whole steps, so that a chart that is refreshed keeps its shape.
+    points, total = by(start - start % sql.literal_column(str(step)))
+    return Stats(
+        since=_moment(first),
+        until=_moment(end),
+        step_seconds=step,
+        totals=total.figures(),
+        series=[
+            Point(**asdict(points[second].figures()), time=_moment(second))
+            for second in range(first // step * step, end, step)
+        ],
+        tools=busiest_first(by(TALLIES.c.tool)[0]),
+        agents=busiest_first(by(TALLIES.c.agent)[0]),
+    )
+
+
+def _moment(second: int) -> datetime:
+    return datetime.fromtimestamp(second, UTC)

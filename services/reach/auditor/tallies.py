@@ -1,0 +1,54 @@
+"""Sums kept as events arrive, so that statistics never read the events themselves."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import Any
+
+from reach.auditor.database import BINS_MS, TALLY_SUMS
+from reach.auditor.entries import Entry, search_key
+from reach.contracts.audit_queries import UNKNOWN_TOOL
+from reach.contracts.builtins import BUILTINS
+from reach.contracts.codes import Code
+
+# Spans in seconds. The sums of all time outlive retention, as Prometheus counters must.
+FINE, COARSE, ALL_TIME = 10, 3600, 0
+_FIRST_BIN = TALLY_SUMS.index("bin_0")
+
+Task = tuple[str | None, str | None]
+
+
+def task_of(entry: Entry) -> Task:
+    """Two tenants may use one trace id, and neither may learn that of the other."""
+    return entry.trace_id, entry.tenant_id and search_key(entry.tenant_id)
+
+
+def tally(calls: Iterable[Entry], known_tasks: set[Task]) -> list[tuple[Any, ...]]:
+    """The rows to add to the table of tallies. `known_tasks` grows by the new ones."""
+    groups: dict[tuple[Any, ...], list[float]] = {}
+    for call in calls:
+        task = task_of(call)
+        start = int(call.time.timestamp()) // FINE * FINE
+        key = (start, task[1] or "", call.agent or "", _tool(call), call.code or "", call.currency)
+        if (sums := groups.get(key)) is None:
+            sums = groups[key] = [0] * len(TALLY_SUMS)
+        sums[0] += 1
+        sums[1] += task not in known_tasks
+        sums[2] += bool(call.repairs)
+        sums[3] += call.cached
+        sums[4] += call.ms
+        sums[5] += call.tokens_after
+        sums[6] += max(call.tokens_before - call.tokens_after, 0)
+        sums[7] += call.cost
+        sums[_FIRST_BIN + bisect_left(BINS_MS, call.ms)] += 1
+        known_tasks.add(task)
+    return [
+        (span, span and start // span * span, *key, *sums)
+        for (start, *key), sums in groups.items()
+        for span in (FINE, COARSE, ALL_TIME)
+    ]
+
+
+def _tool(call: Entry) -> str:
+    # Only a call that got as far as its tool has a version.
+    exists = call.version is not None or call.tool in BUILTINS or call.code == Code.FORBIDDEN
+    return search_key(call.tool) if call.tool and exists else UNKNOWN_TOOL

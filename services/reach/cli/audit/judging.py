@@ -1,0 +1,151 @@
+"""Judges past calls by another configuration, with the guard's own decision."""
+
+import argparse
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from reach.cli.terminal import print_json, print_table, say
+from reach.contracts import wire
+from reach.contracts.audit import Event
+from reach.contracts.builtins import BUILTINS
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.jobs import Envelope, Job
+from reach.contracts.messages import Call
+from reach.contracts.tools import Tool
+from reach.core.catalog import Catalog, compose
+from reach.core.masks.rules import HIDDEN
+from reach.guard.decision import agent_of, decide
+from reach.guard.identity import identify
+from reach.guard.intake import blank_job
+from reach.project.loader import load_project
+
+Outcome = Literal["allowed", "held", "refused"]
+
+_REFUSALS = (Code.FORBIDDEN, Code.BAD_ARGS, Code.UNKNOWN_TOOL, Code.UNAUTHENTICATED)
+_COLUMNS = ("seq", "agent", "tool", "call_id", "was", "now")
+
+
+class Past(Event):
+    seq: int = 0
+
+
+class Change(msgspec.Struct):
+    seq: int
+    time: datetime
+    call_id: str | None
+    trace_id: str | None
+    agent: str | None
+    tool: str | None
+    was: Outcome
+    now: Outcome | Literal["uncertain"]
+    why: str
+
+
+def judge(args: argparse.Namespace, events: Iterable[msgspec.Raw]) -> int:
+    catalog = compose(load_project(args.against).snapshot, [], 0)
+    judged, changes = 0, []
+    for call in (wire.decode(event, Past) for event in events):
+        # A call with no rule was refused as a message, before any configuration was consulted.
+        if call.rule is not None and call.tool not in BUILTINS:
+            judged += 1
+            if change := change_in(catalog, call):
+                changes.append(change)
+    counts = {
+        outcome: sum(change.now == outcome for change in changes)
+        for outcome in ("refused", "allowed", "held", "uncertain")
+    }
+    if args.json:
+        print_json({"judged": judged, "counts": counts, "changes": changes})
+        return 0
+    if changes:
+        rows = [[*(getattr(change, name) for name in _COLUMNS), change.why] for change in changes]
+        print_table((*_COLUMNS, "why"), rows)
+    summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    say(f"Of {judged} calls, {judged - len(changes)} are judged as before. Now: {summary}.")
+    return 0
+
+
+def change_in(catalog: Catalog, past: Past) -> Change | None:
+    was, now = _outcome_then(past), _outcome_now(catalog, past)
+    if was == now[0]:
+        return None
+    return Change(
+        past.seq, past.time, past.call_id, past.trace_id, past.agent, past.tool, was, *now
+    )
+
+
+def _outcome_then(past: Event) -> Outcome:
+    if past.approval is not None:
+        return "held"
+    is_refusal = past.code in _REFUSALS or past.rule == "state"
+    return "refused" if is_refusal and not past.attempts else "allowed"
+
+
+def _outcome_now(catalog: Catalog, past: Event) -> tuple[Outcome | Literal["uncertain"], str]:
+    envelope, call = _as_sent(past)
+    job = blank_job(envelope, "")
+    job.received_at = past.time.timestamp() - (past.ms or 0) / 1000
+    refusal = None
+    try:
+        job.caller = identify(agent_of(catalog, job), envelope, call)
+        decide(catalog, call, job)
+    except ReachError as error:
+        refusal = error
+    if doubt := _doubt(catalog, past, job, refusal):
+        return "uncertain", doubt
+    if refusal:
+        return "refused", f"{refusal.code}: {refusal.message}"
+    return (
+        ("held", "It needs approval.") if job.approval is not None else ("allowed", job.rule or "")
+    )
+
+
+def _as_sent(past: Event) -> tuple[Envelope, Call]:
+    """Whom the agent could not have named itself, its key or its token had proven."""
+    envelope = Envelope(past.agent or "", tool=past.tool)
+    args = past.args if past.sent_args is None else past.sent_args
+    call = Call(args=args, session_id=past.session_id)
+    tenant_id = None if past.rights.get("tenant") else past.tenant_id
+    if past.rights.get("acts_for"):
+        call.user_id, call.tenant_id = past.user_id, tenant_id
+    else:
+        envelope.proven_user, envelope.proven_tenant = past.user_id, tenant_id
+    return envelope, call
+
+
+def _doubt(catalog: Catalog, past: Event, job: Job, refusal: ReachError | None) -> str | None:
+    tool = catalog.tools.get(job.tool)
+    if tool is None:
+        for name, connector in catalog.project.connectors.items():
+            if connector.type == "mcp" and job.tool.startswith(f"{name}_"):
+                return f"The tools of '{name}' are only known while its server runs."
+    elif refusal is None or job.rule in ("input_schema", "when", "approver"):
+        hidden = _hidden_arguments(past)
+        if hidden and _could_matter(hidden, tool, past, refusal):
+            return f"It depends on what the record hides: {', '.join(hidden)}."
+    return None
+
+
+def _hidden_arguments(past: Event) -> list[str]:
+    args = past.args or past.sent_args or {}
+    named = args if isinstance(args, dict) else {"args": args}
+    return [name for name, value in named.items() if HIDDEN.encode() in wire.encode(value)]
+
+
+def _could_matter(hidden: list[str], tool: Tool, past: Event, refusal: ReachError | None) -> bool:
+    if Code.BAD_ARGS in (past.code, refusal and refusal.code):
+        return True
+    conditions = f"{tool.when} {tool.approval}"
+    properties = tool.input_schema.get("properties", {})
+    return any(
+        name in conditions
+        or (tool.version != past.version and _limits_value(properties.get(name, {})))
+        for name in hidden
+    )
+
+
+def _limits_value(schema: object) -> bool:
+    return not isinstance(schema, dict) or bool(schema.keys() - {"type", "description", "title"})

@@ -1,0 +1,160 @@
+"""The index and its chain, on both databases, with two auditors at work."""
+
+import asyncio
+import os
+import signal
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sql
+
+from tests.support.audit import call_event, store
+from tests.support.postgres import postgres_server
+from tests.support.stack import Stack, eventually
+
+PROJECT = "agents: {bot: {tools: []}}"
+OPTIONS = ("--workers", "auditor=2")
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def database_url(request):
+    if request.param == "sqlite":
+        yield None
+    else:
+        with postgres_server() as url:
+            yield url
+
+
+@pytest.fixture(scope="module")
+async def stack(tmp_path_factory, database_url):
+    env = {"REACH_DATABASE_URL": database_url} if database_url else {}
+    async with Stack(
+        tmp_path_factory.mktemp("index"), PROJECT, options=OPTIONS, env=env
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def database(stack, database_url):
+    url = database_url or f"sqlite:///{stack.data}/audit.db"
+    engine = sql.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+
+    def run(*statements):
+        with engine.begin() as connection:
+            results = [connection.execute(sql.text(statement)) for statement in statements]
+            return results[-1].all() if results[-1].returns_rows else None
+
+    yield run
+    engine.dispose()
+
+
+async def ask(stack, method, path, **options):
+    """Asks again while the auditors are being restarted."""
+
+    async def answered():
+        status, body = await stack.admin(method, f"audit{path}", **options)
+        assert status in (200, 503), body
+        return status == 200 and body
+
+    return await eventually(answered)
+
+
+async def verify(stack):
+    return await ask(stack, "GET", "/verify")
+
+
+async def rebuild(stack):
+    await ask(stack, "POST", "/rebuild")
+    assert (await verify(stack))["ok"]
+
+
+async def test_retention_removes_the_old_and_the_chain_still_holds(stack, database):
+    stack.project["audit"] = {"retention": "1s"}
+    stack.save()
+    await store(stack, [call_event("gone")])
+    await eventually(lambda: not database("select 1 from events where event_id = 'gone'"))
+    await eventually(lambda: not database("select 1 from events"))
+    assert await verify(stack) == {"ok": True, "records": 0, "fault": None}
+
+    # A repeat that arrives in time to be dropped stays dropped once the first has expired.
+    later = datetime.now(UTC) + timedelta(days=1)
+    await store(stack, [call_event("old"), call_event("new", later), call_event("old", later)])
+    await eventually(lambda: database("select event_id from events") == [("new",)])
+    assert (await verify(stack))["records"] == 1
+    await rebuild(stack)
+    assert database("select event_id from events where final") == [("new",)]
+    del stack.project["audit"]
+    stack.save()
+
+
+async def test_each_event_is_indexed_once_whoever_is_killed(stack, database):
+    ids = [f"k{n}" for n in range(3000)]
+    for part in range(3):
+        again = ids[: part * 1000 : 7]
+        fresh = ids[part * 1000 : part * 1000 + 1000]
+        await store(
+            stack, [call_event(id, trace_id=f"t{id[-2:]}", tool="k") for id in fresh + again]
+        )
+        await asyncio.sleep(0.05 * part)
+        victim = stack.run["pids"]["auditor"][part % 2]
+        os.kill(victim, signal.SIGKILL)
+        await eventually(lambda victim=victim: victim not in stack.run["pids"]["auditor"])
+    assert (await verify(stack))["ok"]
+    everything = "select * from events where tool = 'k' order by seq"
+    before = database(everything)
+    assert [row.event_id for row in before] == ids
+    totals = (await ask(stack, "GET", "/stats", params={"tool": "k"}))["totals"]
+    assert (totals["calls"], totals["tasks"]) == (3000, len({id[-2:] for id in ids}))
+
+    done = await stack.cli("audit", "replay", "--rebuild")
+    assert done.returncode == 0, done.stderr
+    assert database(everything) == before
+    assert (await ask(stack, "GET", "/stats", params={"tool": "k"}))["totals"] == totals
+
+
+async def test_any_text_is_indexed_and_found(stack):
+    users = ["nul\0", os.urandom(4000).hex()[:3000], "王'%_"]
+    events = [call_event(f"u{n}", user_id=user, trace_id="odd") for n, user in enumerate(users)]
+    await store(stack, [b"\xff not JSON", *events])
+    for n, user in enumerate(users):
+        assert [event["event_id"] for event in await stack.audit(user_id=user)] == [f"u{n}"]
+    (junk,) = (await ask(stack, "GET", "", params={"kind": "unreadable"}))["events"]
+    assert "not JSON" in junk["detail"]["text"]
+    (trace,) = (await ask(stack, "GET", "/traces", params={"trace_id": "odd"}))["traces"]
+    assert trace["calls"] == len((await ask(stack, "GET", "/traces/odd"))["steps"]) == 3
+
+
+TAMPERING = {
+    "edited": ["update events set body = replace(body, 'echo', 'evil') where seq = {1}"],
+    "edited, to hide it from a search": ["update events set agent = 'other' where seq = {1}"],
+    "removed": ["delete from events where seq in ({1}, {2})"],
+    "reordered": [
+        "update events set seq = -1 where seq = {1}",
+        "update events set seq = {1} where seq = {2}",
+        "update events set seq = {2} where seq = -1",
+    ],
+    "cut_off": ["delete from events where seq >= {1}"],
+}
+
+
+async def test_verify_names_the_first_record_that_was_tampered_with(stack, database):
+    for number, (kind, statements) in enumerate(TAMPERING.items()):
+        await store(stack, [call_event(f"v{number}{n}", trace_id=f"v{number}") for n in range(4)])
+        seqs = [event["seq"] for event in await stack.audit(4, trace_id=f"v{number}")]
+        database(*(statement.format(*seqs) for statement in statements))
+        fault = (await verify(stack))["fault"]
+        assert (fault["kind"], fault["seq"]) == (kind.partition(",")[0], seqs[1])
+        if kind == "edited":
+            status, _ = await stack.admin("GET", "audit/export", params={"trace_id": "v0"})
+            assert status == 409
+        await rebuild(stack)
+
+
+async def test_a_cut_shows_against_the_anchor_while_the_stack_is_down(stack, database):
+    await store(stack, [call_event(f"end{n}", trace_id="end") for n in range(3)])
+    *_, last = await stack.audit(3, trace_id="end")
+    await stack.stop()
+    assert (await stack.cli("audit", "verify")).returncode == 0
+    database(f"delete from events where seq = {last['seq']}", "delete from progress")
+    done = await stack.cli("audit", "verify")
+    assert done.returncode == 1 and f"Record {last['seq']} was cut off" in done.stdout
