@@ -4,7 +4,7 @@ import re
 from string import Formatter
 from typing import Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from pydantic import Field, field_validator, model_validator
 
 from reach.contracts.messages import Caller
@@ -120,10 +120,50 @@ class ShapeRequest(Struct, omit_defaults=True, kw_only=True):
     caller: Caller
     result_id: str
     budget: int
-    deadline: int
-    media_type: str = JSON
+    # How long the executor will wait.
+    seconds: float
     keep: list[str] = []
     drop: list[str] = []
     aggregates: dict[str, str] = {}
     summary: str | None = None
     by_model: bool = False
+
+
+class Shaped(Struct, omit_defaults=True):
+    """The summarizer's answer: a `Summary`, or the trimmed result if that fits."""
+
+    data: Raw
+    is_summary: bool = True
+    media_type: str = JSON
+    warnings: list[str] = []
+
+
+class Summary(Struct):
+    """The data of a `summarized` result."""
+
+    result_id: str
+    summary: str
+    facts: dict[str, Any] = {}
+    preview: Any = None
+
+
+class Page(Struct, omit_defaults=True):
+    """The data of `find_result`."""
+
+    value: Any
+    total: int
+    next_offset: int | None
+    # Where the records are, if no query said so.
+    path: str | None = None
+    # The query that reads the page's one item, if that was too large to show whole.
+    abridged: str | None = None
+    hint: str | None = None
+
+
+class Part(Struct):
+    """The data of `read_result`: one of the `parts` of a stored result, as base64."""
+
+    media_type: str
+    size: int
+    parts: int
+    content: bytes

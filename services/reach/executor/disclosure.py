@@ -1,9 +1,7 @@
 """Decides what of a tool's answer may leave the executor. Everything passes through here first."""
 
-import asyncio
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeVar
 
 from reach.contracts.clock import seconds_until
@@ -36,10 +34,8 @@ class Disclosure:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._sandbox = Sandbox(children=4)
+        self._sandbox = Sandbox(worker, children=4)
         self._hash_key: bytes | None = None
-        worker.every(10, self._sandbox.rest)
-        worker.on_close(partial(self._sandbox.rest, 0))
 
     async def result(self, payload: Payload, tools: Sequence[Tool], job: Job) -> Payload:
         masks, body = self.masks(tools, job), payload.body
@@ -78,14 +74,8 @@ class Disclosure:
         """Runs a function over `size` bytes: here if they are few, or else in a child process."""
         if size <= _REBUILT_HERE_BYTES:
             return function(*args)
-        try:
-            async with asyncio.timeout(max(seconds_until(job.deadline), 0) + _GRACE_SECONDS):
-                return await self._sandbox.run(function, *args)
-        except TimeoutError:
-            message = "The result was too large to check before the deadline. Ask for less."
-            raise ReachError(Code.TIMEOUT, message) from None
-        except MemoryError:
-            raise ReachError(Code.TOO_LARGE, "The result is too large to check.") from None
+        seconds = max(seconds_until(job.deadline), 0) + _GRACE_SECONDS
+        return await self._sandbox.run(seconds, function, *args)
 
     async def _key(self) -> bytes:
         """The secret behind `hash`: the operator's, or else a random one that executors share."""

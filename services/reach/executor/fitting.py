@@ -1,28 +1,154 @@
-"""Makes a call's result from a payload, through the summarizer if it is over budget."""
+"""Makes a call's result from a payload, through the summarizer if it needs shaping."""
 
-import msgspec
+import asyncio
+import logging
+from contextlib import suppress
 
-from reach.contracts import subjects
-from reach.contracts.codes import Code
+from msgspec import Raw
+
+from reach.contracts import subjects, wire
+from reach.contracts.clock import seconds_until
+from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Job
+from reach.contracts.limits import MAX_WHOLE_RESULT_BYTES, MIB
 from reach.contracts.messages import Result
-from reach.contracts.shaping import JSON, Payload, ShapeRequest
+from reach.contracts.shaping import (
+    DEFAULT_BUDGET,
+    JSON,
+    MCP_CONTENT,
+    Payload,
+    Shaped,
+    ShapeRequest,
+    Summary,
+)
 from reach.contracts.tools import Tool
 from reach.core.tokens import estimate_tokens
+from reach.executor.disclosure import Disclosure
+from reach.executor.media import Attachment, link_to, split_media, with_blocks
 from reach.runtime.bus import insist
 from reach.runtime.worker import Worker
 
+log = logging.getLogger(__name__)
 
-async def fit(worker: Worker, payload: Payload, tool: Tool, job: Job) -> Result:
-    budget = tool.max_tokens if job.max_tokens is None else job.max_tokens
-    if budget == 0 or estimate_tokens(payload.body) <= budget:
-        is_json = payload.media_type == JSON
-        return job.result(Code.OK, msgspec.Raw(payload.body) if is_json else payload.body.decode())
-    result_id = await worker.results.put(job, payload)
+# How far past its deadline a call that has run may wait for its summary, and for the store.
+_SUMMARY_GRACE_SECONDS = 0.7
+_STORE_GRACE_SECONDS = 1.0
+_RESTART_SECONDS = 3
+_MOST_MEDIA_BYTES = 10 * MIB
+
+
+async def fit(
+    worker: Worker, disclosure: Disclosure, payload: Payload, tool: Tool, job: Job
+) -> Result:
+    """`payload` has been disclosed already."""
+    if payload.media_type == MCP_CONTENT:
+        return await _fit_blocks(worker, disclosure, payload, tool, job)
+    if not payload.is_binary:
+        return await _fit(worker, payload, tool, job)
+    result_id = await _store(worker, payload, tool, job)
+    sentence = "Binary data, which a model can't read. A program can fetch it by its result_id."
+    facts = {"media_type": payload.media_type, "bytes": len(payload.body)}
+    return job.result(
+        Code.SUMMARIZED,
+        Summary(result_id, sentence, facts),
+        result_id=result_id,
+        media_type=payload.media_type,
+        warnings=payload.warnings,
+    )
+
+
+def _budget(tool: Tool, job: Job) -> int:
+    return tool.max_tokens if job.max_tokens is None else job.max_tokens
+
+
+async def _fit(worker: Worker, payload: Payload, tool: Tool, job: Job) -> Result:
+    body, budget = payload.body, _budget(tool, job)
+    result_id, data, is_summary = None, body, False
+    media_type, warnings = payload.media_type, payload.warnings
+    if len(body) <= MAX_WHOLE_RESULT_BYTES and not payload.is_json:
+        data = wire.encode(body.decode())
+    before = after = estimate_tokens(data)
+    if 0 < budget < before or len(data) > MAX_WHOLE_RESULT_BYTES or tool.keep or tool.drop:
+        result_id = await _store(worker, payload, tool, job)
+        shaped = await _shape(worker, result_id, len(body), tool, job)
+        data, is_summary, warnings = (
+            bytes(shaped.data),
+            shaped.is_summary,
+            warnings + shaped.warnings,
+        )
+        media_type = JSON if is_summary else shaped.media_type
+        after = estimate_tokens(data)
+    return job.result(
+        Code.SUMMARIZED if is_summary else Code.OK,
+        Raw(data),
+        result_id=result_id,
+        media_type=None if media_type == JSON else media_type,
+        tokens_before=before,
+        tokens_after=after,
+        warnings=warnings,
+    )
+
+
+async def _store(worker: Worker, payload: Payload, tool: Tool, job: Job) -> str:
+    try:
+        async with asyncio.timeout(max(seconds_until(job.deadline), 0) + _STORE_GRACE_SECONDS):
+            return await worker.results.put(job, payload, tool.max_tokens or DEFAULT_BUDGET)
+    except TimeoutError:
+        raise ReachError(Code.TIMEOUT, "The result could not be stored in time.") from None
+
+
+async def _shape(worker: Worker, result_id: str, size: int, tool: Tool, job: Job) -> Shaped:
+    """The result is stored by now, so without the summarizer the caller still gets its id."""
+    # A call may have hours left, and a summarizer that died with the request never answers.
+    seconds = min(seconds_until(job.deadline) + _SUMMARY_GRACE_SECONDS, 15 + size / MIB)
     request = ShapeRequest(
-        caller=job.caller, result_id=result_id, budget=budget, deadline=job.deadline
+        caller=job.caller,
+        result_id=result_id,
+        budget=_budget(tool, job),
+        seconds=seconds,
+        keep=tool.keep,
+        drop=tool.drop,
+        aggregates=tool.aggregates,
+        summary=tool.summary,
+        by_model=tool.summary_by == "model",
     )
-    summary = await insist(
-        lambda: worker.bus.ask(subjects.internal("summarize"), request, msgspec.Raw), 3
-    )
-    return job.result(Code.SUMMARIZED, summary)
+    subject = subjects.internal("summarize")
+    with suppress(ReachError, TimeoutError):
+        async with asyncio.timeout(seconds):
+            return await insist(
+                lambda: worker.bus.ask(subject, request, Shaped, seconds), _RESTART_SECONDS
+            )
+    log.warning("the summarizer did not shape a result of %s", tool.name)
+    bare = Summary(result_id, "Read this result with find_result.", {"bytes": size})
+    return Shaped(Raw(wire.encode(bare)), warnings=["No summary could be made in time."])
+
+
+async def _fit_blocks(
+    worker: Worker, disclosure: Disclosure, payload: Payload, tool: Tool, job: Job
+) -> Result:
+    """Images and audio reach an MCP client whole, outside the budget. Other bytes are stored."""
+    size = len(payload.body)
+    most = MAX_WHOLE_RESULT_BYTES if _budget(tool, job) == 0 else 0
+    room = _MOST_MEDIA_BYTES if job.via == "mcp" else most
+    words, attachments = await disclosure.compute(job, size, split_media, payload.body, room)
+
+    async def block_for(attachment: Attachment) -> bytes:
+        if isinstance(content := attachment.content, bytes):
+            return content
+        return link_to(await _store(worker, content, tool, job), content)
+
+    blocks = {attachment.position: await block_for(attachment) for attachment in attachments}
+    result = await _fit(worker, Payload(words, MCP_CONTENT, payload.warnings), tool, job)
+    if not blocks:
+        return result
+    if result.code is Code.OK:
+        result.data = with_blocks(result.data, blocks)
+    elif job.via == "mcp":
+        said = {"type": "text", "text": bytes(result.data).decode()}
+        result.data = {"content": [said, *map(Raw, blocks.values())]}
+        result.meta.media_type = MCP_CONTENT
+    else:
+        # The summary's facts and budget are settled, so its attachments are stored with it.
+        whole = wire.encode(with_blocks(Raw(words), blocks))
+        return await _fit(worker, Payload(whole, MCP_CONTENT, payload.warnings), tool, job)
+    return result

@@ -1,47 +1,111 @@
-"""Stored results. Only the scope that made a call can name its result."""
+"""Stored results. Only the scope that made a call can name its result.
+
+They are kept in streams of their own, in parts. Unlike in NATS's object store, a part can be read
+by itself, and the oldest results make room when the store is full.
+"""
+
+import asyncio
+import io
+import os
+import re
+from dataclasses import replace
 
 import nats.errors
-from nats.js.api import ObjectMeta
+from msgspec import Struct
 from nats.js.errors import NotFoundError
 
+from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.jobs import Job
+from reach.contracts.limits import MIB
 from reach.contracts.messages import Caller
-from reach.contracts.names import is_id, new_id
-from reach.contracts.shaping import JSON, Payload
+from reach.contracts.shaping import DEFAULT_BUDGET, Part, Payload
 from reach.runtime.bus import Bus
-from reach.runtime.storage import DAY_RESULTS_BUCKET, HOUR_RESULTS_BUCKET
+from reach.runtime.storage import RESULT_STREAMS, result_subject
 
-# A result id starts with the letter of its bucket.
-_BUCKETS = {"h": HOUR_RESULTS_BUCKET, "d": DAY_RESULTS_BUCKET}
+# As base64, a part still fits into the 1 MiB that a NATS server takes by default.
+_PART_BYTES = MIB // 2
+_PARTS_AT_ONCE = 4
+_is_result_id = re.compile(f"[{''.join(RESULT_STREAMS)}][0-9a-f]{{16}}").fullmatch
+
+
+class Head(Struct):
+    media_type: str
+    size: int
+    # The budget of the tool that it came from, which pages of it keep to as well.
+    budget: int
+    v: int = 1
+
+    @property
+    def parts(self) -> int:
+        return -(-self.size // _PART_BYTES)
+
+
+def _missing() -> ReachError:
+    return ReachError(
+        Code.NOT_FOUND,
+        "There is no stored result with this id for this agent, tenant, user and session. "
+        "It may have expired.",
+    )
 
 
 class ResultStore:
     def __init__(self, bus: Bus) -> None:
-        self._jetstream = bus.jetstream
+        self._bus = bus
 
-    async def put(self, job: Job, payload: Payload) -> str:
-        result_id = ("d" if job.is_kept else "h") + new_id()
-        name = f"{job.caller.scope}-{result_id}"
-        try:
-            bucket = await self._jetstream.object_store(_BUCKETS[result_id[0]])
-            await bucket.put(name, payload.body, ObjectMeta(name, description=payload.media_type))
-        except nats.errors.Error as error:
-            raise Unreachable("its result store") from error
+    async def put(self, job: Job, payload: Payload, budget: int = DEFAULT_BUDGET) -> str:
+        result_id = ("d" if job.is_kept else "h") + os.urandom(8).hex()
+        head = Head(payload.media_type, len(payload.body), budget)
+
+        async def write(number: int) -> None:
+            content = payload.body[number * _PART_BYTES : (number + 1) * _PART_BYTES]
+            await self._bus.store(result_subject(job.caller.scope, result_id, number), content)
+
+        # The head goes first, so it is also the first to be discarded.
+        subject = result_subject(job.caller.scope, result_id, "head")
+        await self._bus.store(subject, wire.encode(head))
+        for numbers in _batches(head):
+            await asyncio.gather(*map(write, numbers))
         return result_id
 
+    async def head(self, caller: Caller, result_id: str) -> Head:
+        return wire.decode(await self._read(caller, result_id, "head"), Head)
+
     async def get(self, caller: Caller, result_id: str) -> Payload:
-        missing = ReachError(
-            Code.NOT_FOUND,
-            "No stored result has this id. It may have expired: call the tool again.",
-        )
-        if not is_id(result_id) or result_id[0] not in _BUCKETS:
-            raise missing
+        head, body = await self.head(caller, result_id), io.BytesIO()
+        for numbers in _batches(head):
+            reads = (self._read(caller, result_id, number) for number in numbers)
+            body.writelines(await asyncio.gather(*reads))
+        return Payload(body.getvalue(), head.media_type)
+
+    async def part(self, caller: Caller, result_id: str, number: int) -> Part:
+        head = await self.head(caller, result_id)
+        content = await self._read(caller, result_id, number) if number < head.parts else b""
+        return Part(head.media_type, head.size, head.parts, content)
+
+    async def cap(self, megabytes: int) -> None:
+        """Shares this much room equally between the streams."""
+        for stream in RESULT_STREAMS.values():
+            config = (await self._bus.jetstream.stream_info(str(stream.name))).config
+            room = megabytes * MIB // len(RESULT_STREAMS)
+            if config.max_bytes != room:
+                await self._bus.jetstream.update_stream(replace(config, max_bytes=room))
+
+    async def _read(self, caller: Caller, result_id: str, part: int | str) -> bytes:
+        if not _is_result_id(result_id):
+            raise _missing()
+        stream = str(RESULT_STREAMS[result_id[0]].name)
         try:
-            bucket = await self._jetstream.object_store(_BUCKETS[result_id[0]])
-            found = await bucket.get(f"{caller.scope}-{result_id}")
+            found = await self._bus.jetstream.get_last_msg(
+                stream, result_subject(caller.scope, result_id, part), direct=True
+            )
         except NotFoundError:
-            raise missing from None
+            raise _missing() from None
         except nats.errors.Error as error:
             raise Unreachable("its result store") from error
-        return Payload(found.data or b"", found.info.description or JSON)
+        return found.data or b""
+
+
+def _batches(head: Head) -> list[range]:
+    numbers = range(head.parts)
+    return [numbers[first : first + _PARTS_AT_ONCE] for first in numbers[::_PARTS_AT_ONCE]]

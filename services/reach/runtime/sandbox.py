@@ -11,13 +11,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
-from reach.contracts.codes import ReachError
+from reach.contracts.codes import Code, ReachError
+from reach.runtime.worker import Worker
 
 T = TypeVar("T")
 
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 300
 
 
 class _Child:
@@ -56,35 +58,44 @@ class _Child:
 class Sandbox:
     """Children start when first needed, and end when idle, out of time, or orphaned."""
 
-    def __init__(self, children: int) -> None:
+    def __init__(self, worker: Worker, children: int) -> None:
         self._turns = asyncio.Semaphore(children)
         self._threads = ThreadPoolExecutor(2 * children)
         self._idle: list[_Child] = []
+        worker.every(_IDLE_SECONDS / 3, partial(self._rest, _IDLE_SECONDS))
+        worker.on_close(partial(self._rest, 0))
 
-    async def run(self, function: Callable[..., T], *arguments: object) -> T:
-        """Cancelling this kills the child. `MemoryError` says that it ran out of room, or died."""
-        loop = asyncio.get_running_loop()
-        async with self._turns:
-            self._idle = [child for child in self._idle if not child.is_dead]
-            child = self._idle.pop() if self._idle else _Child()
-            try:
-                value, refusal = await loop.run_in_executor(
-                    self._threads, child.exchange, (function, arguments)
-                )
-            except (EOFError, OSError, pickle.UnpicklingError) as error:
-                self._retire(child)
-                raise MemoryError("the child process ended") from error
-            except BaseException:
-                self._retire(child)
-                raise
-            child.used_at = time.monotonic()
-            self._idle.append(child)
+    async def run(self, seconds: float, function: Callable[..., T], *arguments: object) -> T:
+        """Raises the function's `ReachError`, or its own if time or memory runs out."""
+        try:
+            async with asyncio.timeout(seconds):
+                value, refusal = await self._exchange((function, arguments))
+        except TimeoutError:
+            message = "Working through the result took too long. Ask for less, or more simply."
+            raise ReachError(Code.TIMEOUT, message) from None
+        except (EOFError, OSError, pickle.UnpicklingError):
+            message = "Working through the result took too much memory. Ask for less."
+            raise ReachError(Code.TOO_LARGE, message) from None
         if refusal:
             raise ReachError(*refusal)
         result: T = value
         return result
 
-    async def rest(self, idle_seconds: float = _IDLE_SECONDS) -> None:
+    async def _exchange(self, task: object) -> Any:
+        loop = asyncio.get_running_loop()
+        async with self._turns:
+            self._idle = [child for child in self._idle if not child.is_dead]
+            child = self._idle.pop() if self._idle else _Child()
+            try:
+                outcome = await loop.run_in_executor(self._threads, child.exchange, task)
+            except BaseException:
+                self._retire(child)
+                raise
+            child.used_at = time.monotonic()
+            self._idle.append(child)
+        return outcome
+
+    async def _rest(self, idle_seconds: float) -> None:
         """Ends the children that have had nothing to do."""
         while self._idle and time.monotonic() - self._idle[0].used_at >= idle_seconds:
             self._retire(self._idle.pop(0))

@@ -1,6 +1,7 @@
 """The process behind a `Sandbox`: reads a task, writes its outcome, and again."""
 
 import gc
+import logging
 import os
 import pickle
 import resource
@@ -11,7 +12,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from reach.contracts.codes import ReachError
+from reach.contracts.codes import ReachError, internal_error
 from reach.contracts.limits import MIB
 
 _MEMORY_BYTES = 1536 * MIB
@@ -27,7 +28,13 @@ def _outcome(function: Any, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
     try:
         return function(*arguments), None
     except ReachError as error:
-        return None, (error.code, error.message)
+        refusal = error
+    except MemoryError:
+        raise
+    except Exception:
+        logging.exception("failed in %s", function.__name__)
+        refusal = internal_error()
+    return None, (refusal.code, refusal.message)
 
 
 def main() -> None:

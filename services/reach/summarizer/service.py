@@ -1,39 +1,86 @@
 """Binds the summarizer to the bus."""
 
-from typing import Any
+import logging
+import time
 
-import jmespath
+from msgspec import Raw
+from nats.js.errors import APIError
 
-from reach.contracts import subjects, wire
+from reach.contracts import subjects
 from reach.contracts.jobs import Job
-from reach.contracts.shaping import JSON, ShapeRequest
+from reach.contracts.limits import MIB
+from reach.contracts.shaping import Part, Shaped, ShapeRequest
+from reach.project.environment import read_environment
+from reach.runtime.sandbox import Sandbox
 from reach.runtime.worker import Worker
+from reach.summarizer.finding import find
+from reach.summarizer.model import reworded
+from reach.summarizer.summaries import shape
+
+log = logging.getLogger(__name__)
+
+# This much is summed up in a few milliseconds on the event loop.
+_SHAPED_HERE_BYTES = 64 * 1024
+# A query has this long, and a second more for every 8 MiB. The guard waits 15 s for it.
+_QUERY_SECONDS = 5
+_ANSWER_SECONDS = 0.2
+
+
+class Summarizer:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._results = worker.results
+        # Apart, so that slow queries never hold up a summary.
+        self._shaping = Sandbox(worker, children=2)
+        self._finding = Sandbox(worker, children=4)
+
+    async def summarize(self, request: ShapeRequest) -> Shaped:
+        until = time.monotonic() + request.seconds
+        payload = await self._results.get(request.caller, request.result_id)
+        if len(payload.body) <= _SHAPED_HERE_BYTES:
+            shaped = shape(payload, request)
+        else:
+            shaped = await self._shaping.run(until - time.monotonic(), shape, payload, request)
+        if not (request.by_model and shaped.is_summary):
+            return shaped
+        if (model := self._worker.registry.catalog.project.results.model) is None:
+            shaped.warnings.append("The project names no summary model under results.model.")
+            return shaped
+        variables = read_environment(self._worker.settings.folder)
+        seconds = until - time.monotonic() - _ANSWER_SECONDS
+        return await reworded(shaped, model, variables, request.budget, seconds)
+
+    async def find_result(self, job: Job) -> Raw:
+        result_id = job.args["result_id"]
+        head = await self._results.head(job.caller, result_id)
+        budget = head.budget if job.max_tokens is None else job.max_tokens
+        until = time.monotonic() + _QUERY_SECONDS + head.size / (8 * MIB)
+        name, payload = f"{job.caller.scope}.{result_id}", None
+        while True:
+            left = until - time.monotonic()
+            if page := await self._finding.run(left, find, name, payload, job.args, budget):
+                return Raw(page)
+            payload = await self._results.get(job.caller, result_id)
+
+    async def read_result(self, job: Job) -> Part:
+        number = int(job.args.get("part") or 0)
+        return await self._results.part(job.caller, job.args["result_id"], number)
 
 
 async def start(worker: Worker) -> None:
-    async def stored(job: Job | ShapeRequest, result_id: str) -> Any:
-        payload = await worker.results.get(job.caller, result_id)
-        return wire.parse(payload.body) if payload.media_type == JSON else payload.body.decode()
+    summarizer = Summarizer(worker)
+    capped_mb = None
 
-    async def summarize(request: ShapeRequest) -> dict[str, Any]:
-        value = await stored(request, request.result_id)
-        return {
-            "result_id": request.result_id,
-            "summary": f"{len(value)} items; read them with find_result.",
-            "facts": {"count": len(value)},
-            "preview": wire.encode(value).decode()[: request.budget],
-        }
+    async def cap_store() -> None:
+        nonlocal capped_mb
+        if (wanted_mb := worker.registry.catalog.project.results.store_mb) != capped_mb:
+            try:
+                await worker.results.cap(wanted_mb)
+            except APIError as error:
+                log.error("NATS has no room for results.store_mb: %s", error.description)
+            capped_mb = wanted_mb
 
-    async def find_result(job: Job) -> dict[str, Any]:
-        value = jmespath.search(
-            job.args.get("query", "@"), await stored(job, job.args["result_id"])
-        )
-        if not isinstance(value, list):
-            return {"value": value, "total": 1, "next_offset": None}
-        start = job.args.get("offset", 0)
-        end = start + job.args.get("limit", 20)
-        more = end if end < len(value) else None
-        return {"value": value[start:end], "total": len(value), "next_offset": more}
-
-    worker.serve(subjects.internal("summarize"), ShapeRequest, summarize)
-    worker.serve(subjects.builtin("find_result"), Job, find_result)
+    worker.every(1, cap_store)
+    worker.serve(subjects.internal("summarize"), ShapeRequest, summarizer.summarize)
+    worker.serve(subjects.builtin("find_result"), Job, summarizer.find_result)
+    worker.serve(subjects.builtin("read_result"), Job, summarizer.read_result)

@@ -1,0 +1,76 @@
+"""`find_result`: a query, then a search, then grouping, then one page. Runs in a child process."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from reach.contracts import wire
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.shaping import Payload
+from reach.summarizer.grouping import group
+from reach.summarizer.paging import Selection, page_of
+from reach.summarizer.queries import Query
+from reach.summarizer.reading import read
+from reach.summarizer.records import find_records, is_keyed
+from reach.summarizer.searching import matching_lines, matching_places, matching_records
+
+_compares_with_field = re.compile(r'[=!]=\s*"').search
+
+
+@dataclass
+class _Open:
+    """The result last asked about, and the last question. Its next page is usually asked next."""
+
+    name: str
+    value: Any
+    selections: dict[tuple[str, ...], Selection] = field(default_factory=dict)
+
+
+_open: list[_Open] = []
+
+
+def find(name: str, payload: Payload | None, args: dict[str, Any], budget: int) -> bytes | None:
+    """None if it needs the payload, because this process has another result open."""
+    if not _open or _open[0].name != name:
+        _open.clear()
+        if payload is None:
+            return None
+        _open.append(_Open(name, read(payload)))
+    [result] = _open
+    query, search, group_by = asked = tuple(
+        args.get(name) or "" for name in ("query", "search", "group_by")
+    )
+    offset, limit = int(args.get("offset") or 0), int(args.get("limit") or 0)
+    if not any(asked) and not offset and not limit:
+        whole = page_of(Selection(result.value, "@"), 0, None, budget)
+        if whole.next_offset is None and whole.abridged is None:
+            return wire.encode(whole)
+    if asked not in result.selections:
+        result.selections = {asked: select(result.value, query, search, group_by)}
+    return wire.encode(page_of(result.selections[asked], offset, limit, budget))
+
+
+def select(whole: Any, query: str, search: str, group_by: str) -> Selection:
+    if query:
+        chosen = Selection(Query(query)(whole), query)
+        if not chosen.value and _compares_with_field(query):
+            chosen = chosen._replace(
+                hint="Double quotes name a field. Write 'text' in single ones."
+            )
+    elif records := find_records(whole):
+        chosen = Selection(
+            records.value, records.path, path=records.path if records.steps else None
+        )
+    else:
+        chosen = Selection(whole, "@")
+    value = chosen.value
+    is_records = isinstance(value, list) or (isinstance(value, dict) and is_keyed(value))
+    if group_by and not is_records:
+        raise ReachError(Code.BAD_ARGS, "group_by needs records. Give a query that selects a list.")
+    if search and is_records:
+        chosen = matching_records(chosen, search)
+        if chosen.path and not chosen.value and not group_by:
+            return matching_places(whole, search)
+    elif search:
+        return (matching_lines if isinstance(value, str) else matching_places)(value, search)
+    return Selection(group(chosen.value, group_by)) if group_by else chosen
