@@ -11,6 +11,7 @@ import msgspec
 from reach.client.address import find_agent_key, find_url
 from reach.client.lists import whole_list
 from reach.client.providers import PROVIDERS, call_id_for
+from reach.client.stored import parts_of
 from reach.client.transports import Transport, open_transport
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
@@ -18,6 +19,7 @@ from reach.contracts.discovery import ToolList
 from reach.contracts.limits import MAX_CALL_BYTES
 from reach.contracts.messages import Call, Result, failure
 from reach.contracts.names import auto_call_id, new_id
+from reach.contracts.shaping import Payload
 from reach.core.prompt import system_prompt
 
 Args = dict[str, Any] | str | None
@@ -81,6 +83,37 @@ class AsyncClient:
 
     async def cancel(self, call_id: str, /, **options: Unpack[Options]) -> Result:
         return await self.call("cancel_call", {"call_id": call_id}, **options)
+
+    async def find_result(
+        self,
+        result_id: str,
+        query: str | None = None,
+        *,
+        search: str | None = None,
+        group_by: str | None = None,
+        offset: int | None = None,
+        limit: int | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """One page of a stored result: `data` is `{value, total, next_offset}`."""
+        asked = {
+            "query": query,
+            "search": search,
+            "group_by": group_by,
+            "offset": offset,
+            "limit": limit,
+        }
+        args = {name: value for name, value in asked.items() if value is not None}
+        return await self.call("find_result", args | {"result_id": result_id}, **options)
+
+    async def fetch_result(self, result_id: str, **options: Unpack[Options]) -> Any:
+        """A stored result, whole: JSON as a value, text as `str`, anything else as `bytes`."""
+        reading = parts_of(result_id, lambda args: self.call("read_result", args, **options))
+        parts = [part async for part in reading]
+        whole = Payload(b"".join(part.content for part in parts), parts[0].media_type)
+        if whole.is_json:
+            return wire.parse(whole.body)
+        return whole.body if whole.is_binary else whole.body.decode()
 
     async def gather(
         self, calls: Iterable[tuple[str, Args]], **options: Unpack[Options]

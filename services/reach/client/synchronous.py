@@ -61,6 +61,8 @@ class Client:
     start = _blocking(AsyncClient.start)
     wait = _blocking(AsyncClient.wait)
     cancel = _blocking(AsyncClient.cancel)
+    find_result = _blocking(AsyncClient.find_result)
+    fetch_result = _blocking(AsyncClient.fetch_result)
     gather = _blocking(AsyncClient.gather)
     list_tools = _blocking(AsyncClient.list_tools)
     find_tools = _blocking(AsyncClient.find_tools)

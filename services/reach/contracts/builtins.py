@@ -56,14 +56,26 @@ BUILTINS = {
         _tool("cancel_call", "Withdraws a call that has not finished.", ["call_id"], call_id=_TEXT),
         _tool(
             "find_result",
-            "Reads the full data behind a summarized result.",
+            "Reads all the data behind a result_id: queries, searches, groups and pages it. With "
+            "no other argument it pages through the records, or the lines of a text.",
             ["result_id"],
             result_id=_TEXT,
-            query={"type": "string", "description": "A JMESPath expression over the whole result."},
+            query={
+                "type": "string",
+                "description": "JMESPath over the whole result, such as items[?status=='open'].id "
+                "or sum(items[].amount). The summary's facts.path says where the records are.",
+            },
             search={"type": "string", "description": "Keeps the records or lines with this text."},
-            group_by={"type": "string", "description": "A field to count and sum by."},
-            offset={"type": "integer", "minimum": 0, "description": "A page's next_offset."},
-            limit={"type": "integer", "minimum": 1},
+            group_by={"type": "string", "description": "A field to count and sum the records by."},
+            offset={"type": "integer", "minimum": 0, "description": "The last next_offset."},
+            limit={"type": "integer", "minimum": 1, "description": "The most items on a page."},
         ),
+        _tool(
+            "read_result",
+            "For programs: one part of a stored result's bytes, as base64.",
+            ["result_id"],
+            result_id=_TEXT,
+            part={"type": "integer", "minimum": 0},
+        ).model_copy(update={"listed": False}),
     )
 }

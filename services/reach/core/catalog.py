@@ -5,6 +5,7 @@ from functools import cached_property
 
 from reach.contracts.snapshot import Snapshot
 from reach.contracts.tools import Tool
+from reach.core.masks.domains import with_domain_masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,4 +26,5 @@ class Catalog:
 
 
 def compose(project: Snapshot, discovered: list[Tool], revision: int) -> Catalog:
-    return Catalog(project, {tool.name: tool for tool in discovered} | project.tools, revision)
+    tools = {tool.name: tool for tool in discovered} | project.tools
+    return Catalog(project, with_domain_masks(tools, project.results.masks), revision)

@@ -55,7 +55,7 @@ class Runner:
     async def _present(self, payload: Payload, tool: Tool, job: Job) -> Ending:
         try:
             shown = await self._disclosure.result(payload, [tool], job)
-            return Ending(await fit(self._worker, shown, tool, job), False)
+            return Ending(await fit(self._worker, self._disclosure, shown, tool, job), False)
         except ReachError as fault:
             error = fault
         except Exception:

@@ -21,7 +21,7 @@ from reach.contracts.limits import MIB
 from reach.contracts.messages import Caller
 from reach.contracts.shaping import DEFAULT_BUDGET, Part, Payload
 from reach.runtime.bus import Bus
-from reach.runtime.storage import RESULT_STREAMS, result_subject
+from reach.runtime.storage import RESULT_STREAMS, STORED
 
 # As base64, a part still fits into the 1 MiB that a NATS server takes by default.
 _PART_BYTES = MIB // 2
@@ -39,6 +39,10 @@ class Head(Struct):
     @property
     def parts(self) -> int:
         return -(-self.size // _PART_BYTES)
+
+
+def _subject(caller: Caller, result_id: str, part: int | str) -> str:
+    return f"{STORED}.{result_id[0]}.{caller.scope}.{result_id}.{part}"
 
 
 def _missing() -> ReachError:
@@ -59,10 +63,10 @@ class ResultStore:
 
         async def write(number: int) -> None:
             content = payload.body[number * _PART_BYTES : (number + 1) * _PART_BYTES]
-            await self._bus.store(result_subject(job.caller.scope, result_id, number), content)
+            await self._bus.store(_subject(job.caller, result_id, number), content)
 
         # The head goes first, so it is also the first to be discarded.
-        subject = result_subject(job.caller.scope, result_id, "head")
+        subject = _subject(job.caller, result_id, "head")
         await self._bus.store(subject, wire.encode(head))
         for numbers in _batches(head):
             await asyncio.gather(*map(write, numbers))
@@ -97,7 +101,7 @@ class ResultStore:
         stream = str(RESULT_STREAMS[result_id[0]].name)
         try:
             found = await self._bus.jetstream.get_last_msg(
-                stream, result_subject(caller.scope, result_id, part), direct=True
+                stream, _subject(caller, result_id, part), direct=True
             )
         except NotFoundError:
             raise _missing() from None

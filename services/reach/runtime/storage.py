@@ -1,21 +1,35 @@
 """The streams and buckets that Reach keeps in JetStream."""
 
 from nats.js import JetStreamContext
-from nats.js.api import DiscardPolicy, ObjectStoreConfig, RetentionPolicy, StreamConfig
+from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
 from nats.js.errors import NotFoundError
 
 from reach.contracts import subjects
+from reach.contracts.limits import MAX_RESULT_BYTES
 
 REGISTRY_BUCKET = "reach_registry"
 ANCHOR_BUCKET = "reach_anchor"
 SNAPSHOT_BUCKET = "reach_snapshots"
-HOUR_RESULTS_BUCKET = "reach_results_hour"
-DAY_RESULTS_BUCKET = "reach_results_day"
+
+STORED = "reach.internal.stored"
 
 _HOUR = 3600
 _DAY = 24 * _HOUR
 
+# By the letter that a result's id starts with. The summarizer sets their size from the project.
+RESULT_STREAMS = {
+    letter: StreamConfig(
+        name=f"REACH_RESULTS_{name}",
+        subjects=[f"{STORED}.{letter}.>"],
+        max_age=seconds,
+        max_bytes=2 * MAX_RESULT_BYTES,
+        discard=DiscardPolicy.OLD,
+        allow_direct=True,
+    )
+    for letter, name, seconds in (("h", "HOUR", _HOUR), ("d", "DAY", _DAY))
+}
 _STREAMS = (
+    *RESULT_STREAMS.values(),
     StreamConfig(
         name=subjects.AUDIT_STREAM,
         subjects=[subjects.ALL_AUDIT],
@@ -33,7 +47,6 @@ _STREAMS = (
         duplicate_window=10,
     ),
 )
-_OBJECT_STORES = {SNAPSHOT_BUCKET: None, HOUR_RESULTS_BUCKET: _HOUR, DAY_RESULTS_BUCKET: _DAY}
 
 
 async def provision(jetstream: JetStreamContext) -> None:
@@ -43,11 +56,10 @@ async def provision(jetstream: JetStreamContext) -> None:
             await jetstream.stream_info(str(stream.name))
         except NotFoundError:
             await jetstream.add_stream(stream)
-    for bucket, ttl in _OBJECT_STORES.items():
-        try:
-            await jetstream.object_store(bucket)
-        except NotFoundError:
-            await jetstream.create_object_store(bucket, ObjectStoreConfig(bucket, ttl=ttl))
+    try:
+        await jetstream.object_store(SNAPSHOT_BUCKET)
+    except NotFoundError:
+        await jetstream.create_object_store(SNAPSHOT_BUCKET)
     for bucket in (REGISTRY_BUCKET, ANCHOR_BUCKET):
         try:
             await jetstream.key_value(bucket)

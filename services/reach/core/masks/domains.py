@@ -1,0 +1,25 @@
+"""Masks that hold for every tool of a data domain."""
+
+from reach.contracts.shaping import MaskRule
+from reach.contracts.tools import Tool
+
+
+def with_domain_masks(
+    tools: dict[str, Tool], by_domain: dict[str, dict[str, MaskRule]]
+) -> dict[str, Tool]:
+    """A tool's own rule for a field wins. A field that two domains differ on is redacted."""
+    if not by_domain:
+        return tools
+    masked = dict(tools)
+    for name, tool in tools.items():
+        masks: dict[str, MaskRule] = {}
+        for domain in tool.domains:
+            for field, rule in by_domain.get(domain, {}).items():
+                if masks.setdefault(field, rule) != rule:
+                    masks[field if rule.pattern is None else f"{domain}:{field}"] = MaskRule(
+                        pattern=rule.pattern
+                    )
+        if masks:
+            fields = {field: getattr(tool, field) for field in Tool.model_fields}
+            masked[name] = Tool.model_construct(**fields | {"mask": masks | tool.mask})
+    return masked
