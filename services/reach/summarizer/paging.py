@@ -70,7 +70,7 @@ def _items(value: Any, start: int, end: int) -> Iterable[Any]:
     return (value[position] for position in range(start, end))
 
 
-def _bytes(item: Any, _room: int) -> int:
+def _bytes(item: Any, room: int) -> int:
     return len(wire.encode(item))
 
 

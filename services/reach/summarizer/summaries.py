@@ -133,7 +133,9 @@ def _fitted(summary: Summary, draft: Draft, aggregates: dict[str, Any], room: in
         if left <= 0:
             break
         left -= max(excess, left // 10)
-    counted = {name: facts[name] for name in ("path", "count", "lines") if name in facts}
+    counted: dict[str, Any] = {
+        name: facts[name] for name in ("path", "count", "lines") if name in facts
+    }
     for sentence, told in ((summary.summary, counted), ("Use find_result.", counted)):
         if cost(bare := Summary(summary.result_id, sentence, told), room) <= room:
             return bare

@@ -21,5 +21,5 @@ def with_domain_masks(
                     )
         if masks:
             fields = {field: getattr(tool, field) for field in Tool.model_fields}
-            masked[name] = Tool.model_construct(**fields | {"mask": masks | tool.mask})
+            masked[name] = Tool.model_validate(fields | {"mask": masks | tool.mask})
     return masked
