@@ -70,8 +70,8 @@ def _items(value: Any, start: int, end: int) -> Iterable[Any]:
     return (value[position] for position in range(start, end))
 
 
-def _bytes(item: Any, room: int) -> int:
-    return len(wire.encode(item))
+def _bytes(value: Any, room: int) -> int:
+    return len(wire.encode(value))
 
 
 def _fitting(items: Iterable[Any], room: int, measure: Callable[[Any, int], int]) -> Iterator[Any]:
