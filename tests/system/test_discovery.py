@@ -116,7 +116,9 @@ async def test_suggestions_come_by_spelling_and_by_meaning(stack):
 
 async def test_a_searching_agent_is_listed_only_the_built_in_tools(stack):
     _, listed = await stack.http("GET", "/v1/tools", who="seeker")
-    assert [tool["name"] for tool in listed["tools"]] == list(BUILTINS)
+    assert [tool["name"] for tool in listed["tools"]] == [
+        n for n, t in BUILTINS.items() if t.listed
+    ]
 
     async def call(tool, args):
         return await stack.call("call_tool", {"tool": tool, "args": args}, agent="seeker")

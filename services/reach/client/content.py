@@ -16,15 +16,15 @@ def text_block(text: str) -> Block:
     return {"type": "text", "text": text}
 
 
-def is_failure(result: Result) -> bool:
-    """A call that is only waiting has not failed, and a model must not try it again."""
-    return result.final and not result.ok
-
-
 def content_of(result: Result) -> tuple[list[Block], Raw | None]:
     """The blocks, and the data as JSON if it is an object."""
     blocks, structured = _said(result)
-    return blocks + [text_block(f"Note: {warning}") for warning in result.meta.warnings], structured
+    notes = list(result.meta.warnings)
+    if result.code is Code.OK and (original := result.meta.result_id):
+        notes.append(
+            f"Some of it was left out. find_result reads all, with result_id '{original}'."
+        )
+    return blocks + [text_block(f"Note: {note}") for note in notes], structured
 
 
 def text_of(result: Result) -> str:
@@ -45,7 +45,7 @@ def _said(result: Result) -> tuple[list[Block], Raw | None]:
         label = "Error" if result.final else "Not finished"
         return [text_block(f"{label} ({result.code}): {result.error_msg}")], None
     data = wire.encode(result.data)
-    if result.code is Code.OK and result.meta.media_type == MCP_CONTENT:
+    if result.meta.media_type == MCP_CONTENT:
         whole = wire.parse(data)
         structured = whole.get("structuredContent")
         return whole["content"], Raw(wire.encode(structured)) if type(structured) is dict else None

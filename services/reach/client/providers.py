@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from reach.client.content import Block, block_as_text, content_of, is_failure, text_block, text_of
+from reach.client.content import Block, block_as_text, content_of, text_block, text_of
 from reach.contracts.messages import Result
 from reach.contracts.names import is_id
 
@@ -108,7 +108,7 @@ def _anthropic_messages(answered: Answered) -> list[Message]:
             "type": "tool_result",
             "tool_use_id": call.id,
             "content": _content(result, part),
-            "is_error": is_failure(result),
+            "is_error": not result.ok,
         }
         for call, result in answered
     ]

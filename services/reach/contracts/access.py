@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, model_validator
 
+from reach.contracts.discovery import DoorSettings
 from reach.contracts.model import Model, Seconds, Words, unit_ms
 
 IdentityField = Literal["agent", "user_id", "tenant_id", "session_id"]
@@ -104,6 +105,9 @@ class Issuer(Model):
     audience: Words = Field(min_length=1)
     # By default, what the issuer's OpenID configuration names.
     jwks_url: str | None = Field(None, pattern=r"^https?://")
+    # A public client with which the confirmation page signs users in, and what it asks for.
+    client_id: str | None = None
+    scope: str = "openid"
     claims: Claims = Claims()
     # Every token is this agent's, or this tenant's, whatever its claims say.
     agent: str | None = None
@@ -126,7 +130,7 @@ class Webhook(Model):
     events: Words = ["*"]
 
 
-class AccessSettings(Model):
+class AccessSettings(DoorSettings):
     """The part of a project that the guard and the door read."""
 
     timezone: Annotated[str, AfterValidator(_time_zone)] | None = None

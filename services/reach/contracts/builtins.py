@@ -5,6 +5,7 @@ from typing import Any
 from reach.contracts.tools import Tool
 
 CALL_TOOL = "call_tool"
+REPORT_CALL = "report_call"
 
 _TEXT = {"type": "string"}
 _FORMAT = {"enum": ["mcp", "openai", "openai-responses", "anthropic", "gemini"]}
@@ -40,6 +41,15 @@ BUILTINS = {
             tool=_TEXT,
             args={"type": ["object", "string"], "description": "Its arguments, as a JSON object."},
         ).model_copy(update={"effect": "write"}),
+        _tool(
+            REPORT_CALL,
+            "Records how a call went that was made without the gateway.",
+            ["tool", "ok"],
+            tool=_TEXT,
+            ok={"type": "boolean"},
+            error_msg={"type": "string", "maxLength": 4000},
+            ms={"type": "number", "minimum": 0, "maximum": 1e12},
+        ).model_copy(update={"listed": False}),
         _tool(
             "tool_status",
             "Says whether a tool can be reached now, why not, and what to use instead.",

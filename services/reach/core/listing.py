@@ -15,15 +15,20 @@ from reach.core.catalog import Catalog
 from reach.core.formats.definitions import FORMATS, Definition
 from reach.core.search import findable
 
-_OUT_OF_SERVICE = ("unavailable", "maintenance")
+OUT_OF_SERVICE = ("unavailable", "maintenance")
+_BUILT_IN = [tool for tool in BUILTINS.values() if tool.listed]
 
 
 def listed_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
     """Its own by name, then the built-in ones: a stable order keeps prompts cached."""
     if agent.discovery == "search":
-        return list(BUILTINS.values())
+        return _BUILT_IN
     own = [catalog.tools[name] for name in sorted(findable(catalog, agent))]
-    return own and own + [tool for tool in BUILTINS.values() if tool.name != CALL_TOOL]
+    return own and own + [tool for tool in _BUILT_IN if tool.name != CALL_TOOL]
+
+
+def standing(tool: Tool, health_of: Callable[[str], Health]) -> Health:
+    return Health("maintenance", 0) if tool.state == "maintenance" else health_of(tool.name)
 
 
 def make_list(
@@ -47,7 +52,7 @@ def make_list(
             made.next = last
             break
         made.status[last := tool.name] = status
-        if format == "mcp" or health.state not in _OUT_OF_SERVICE:
+        if format == "mcp" or health.state not in OUT_OF_SERVICE:
             made.tools.append(msgspec.Raw(encoded))
     return made
 
@@ -55,7 +60,7 @@ def make_list(
 def _with_status(definition: Definition, status: ToolStatus) -> Definition:
     told = {f"reach/{name}": value for name, value in msgspec.to_builtins(status).items()}
     marked = definition | {"_meta": definition["_meta"] | told}
-    if status.state in _OUT_OF_SERVICE:
+    if status.state in OUT_OF_SERVICE:
         marked["description"] = f"[Unavailable now: don't call it.] {definition['description']}"
     if status.confidence is not None:
         marked["confidence"] = status.confidence

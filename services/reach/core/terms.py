@@ -43,6 +43,11 @@ def terms(text: str) -> list[str]:
     return [term for chunk in chunks for term in _terms_of(chunk)]
 
 
+def spaced(text: str) -> str:
+    """With each identifier split into its words."""
+    return _SEAM.sub(" ", text).replace("_", " ")
+
+
 def query_terms(query: str) -> dict[str, float]:
     """Each term, and how much it says about the tool wanted. Values say less than other words."""
     kinds = " ".join(kind for kind, shape in _KINDS_OF_VALUE.items() if shape.search(query))

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from reach.contracts.tools import Tool
-from reach.core.terms import query_terms, terms
+from reach.core.terms import query_terms, spaced, terms
 
 _SATURATION = 0.8
 _LENGTH_PENALTY = 0.5
@@ -38,6 +38,11 @@ def _fields(tool: Tool) -> list[tuple[str, float, int]]:
         (" ".join(shown), 0.8, 6),
         (" ".join(text for schema in shown.values() for text in _prose(schema)), 0.6, 30),
     ]
+
+
+def prose_of(tool: Tool) -> str:
+    """All that is searched, as words for a language model."""
+    return spaced(" ".join(text[:_MAX_FIELD_CHARS] for text, *_ in _fields(tool)))
 
 
 def _prose(schema: Any, levels: int = 3) -> Iterator[str]:

@@ -68,11 +68,17 @@ class Door:
     async def builtin(self, request: web.BaseRequest, tool: str, args: dict[str, Any]) -> bytes:
         return await self.send(await self.envelope(request), tool, wire.encode(Call(tool, args)))
 
+    async def ask(self, envelope: Envelope, tool: str, args: dict[str, Any]) -> RawResult:
+        """Calls a built-in tool for the door's own use."""
+        return wire.decode(
+            await self.send(envelope, tool, wire.encode(Call(tool, args))), RawResult
+        )
+
     async def tools(self, envelope: Envelope, args: dict[str, Any]) -> ToolList:
         """The agent's whole list. Its entries stay JSON text."""
 
         async def read_page(args: dict[str, Any]) -> ToolList:
-            answer = await self.send(envelope, "list_tools", wire.encode(Call("list_tools", args)))
-            return wire.decode(wire.decode(answer, RawResult).unwrap(), _RawToolList)
+            page = await self.ask(envelope, "list_tools", args)
+            return wire.decode(page.unwrap(), _RawToolList)
 
         return await whole_list(read_page, args)

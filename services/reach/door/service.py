@@ -11,6 +11,7 @@ from reach.contracts.codes import Code, ReachError, internal_error
 from reach.contracts.limits import MAX_CALL_BYTES
 from reach.door.answers import error_response
 from reach.door.gateway import Door
+from reach.door.mcp.endpoint import ENDPOINT, Endpoint
 from reach.door.routing import Handler, all_routes
 from reach.runtime.sign_ins import FailedSignIns
 from reach.runtime.worker import Worker
@@ -45,6 +46,8 @@ async def start(worker: Worker) -> None:
     failed = FailedSignIns(worker.redis)
     worker.every(1, failed.save)
     app = web.Application(client_max_size=MAX_CALL_BYTES)
+    app[ENDPOINT] = Endpoint(door)
+    await app[ENDPOINT].start()
     for route in all_routes():
         app.router.add_route(route.method, route.path, _bound(door, route.handler, failed))
     runner = web.AppRunner(

@@ -12,13 +12,15 @@ from reach.contracts.resilience import Health
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.formats.definitions import FORMATS
-from reach.core.listing import listed_tools, make_list
+from reach.core.listing import listed_tools, make_list, standing
 from reach.core.search import break_ties, findable, index_of
+from reach.prober.meanings import Meanings, NoMeanings
+from reach.prober.reports import serve_reports
 from reach.runtime.worker import Worker
 
 _DEFAULT_FOUND = 5
 # Ties are broken among more tools than were asked for, so that a healthy one can move up.
-_SPARE_CANDIDATES = 20
+_SPARE_CANDIDATES = 50
 # What the messages around a list may need.
 _WRAPPING_BYTES = 64 * 1024
 
@@ -27,6 +29,8 @@ class Lists:
     def __init__(self, worker: Worker) -> None:
         self._registry = worker.registry
         self._nats = worker.bus.nats
+        self._meanings = Meanings(worker.settings.folder)
+        worker.registry.on_change(self._meanings.follow)
 
     async def list_tools(self, job: Job) -> ToolList:
         tools = listed_tools(*await self._asker(job))
@@ -49,20 +53,25 @@ class Lists:
         index = await asyncio.shield(asyncio.wrap_future(index_of(catalog)))
         query, among = job.args["query"], findable(catalog, agent)
         matches = index.search(query, among, limit + _SPARE_CANDIDATES)
+        warnings = []
+        try:
+            if meanings := await self._meanings.index():
+                matches = await asyncio.to_thread(meanings.blend, query, matches, among)
+        except NoMeanings as cause:
+            warnings.append(f"Searched by words alone: {cause}.")
         ranked = {query: 1.0} if query in among else {}
-        for match in break_ties(matches, catalog, health):
+        for match in break_ties(matches[: limit + _SPARE_CANDIDATES], catalog, health):
             ranked.setdefault(match.name, match.confidence)
         found = dict(islice(ranked.items(), limit))
         tools = [catalog.tools[name] for name in found]
         made = make_list(tools, job.args.get("format", "mcp"), health, self._room, found)
         if made.next:
             raise ReachError(Code.TOO_LARGE, "So many tools don't fit one answer. Lower 'limit'.")
+        made.warnings = warnings
         return made
 
     def _health(self, tool: Tool) -> Health:
-        if tool.state == "maintenance":
-            return Health("maintenance", 0)
-        return self._registry.health(tool.name)
+        return standing(tool, self._registry.health)
 
     @property
     def _room(self) -> int:
@@ -77,3 +86,4 @@ def serve_lists(worker: Worker) -> None:
     lists = Lists(worker)
     worker.serve(subjects.builtin("list_tools"), Job, lists.list_tools)
     worker.serve(subjects.builtin("find_tools"), Job, lists.find_tools)
+    serve_reports(worker)

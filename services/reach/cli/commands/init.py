@@ -3,6 +3,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+from reach.cli.desktop.migration import migrate
 from reach.cli.terminal import CommandError, add_folder, say
 from reach.core.keys import new_key
 from reach.core.placeholders import PLACEHOLDER
@@ -16,9 +17,24 @@ _FIRST_CALL = """reach call days_between '{"start": "2025-01-01", "end": "today"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
+    parser.add_argument(
+        "--from",
+        dest="source",
+        type=Path,
+        metavar="FILE",
+        help="put the servers of an MCP client's `mcpServers` file behind the gateway",
+    )
+    parser.add_argument(
+        "--trust-client",
+        action=argparse.BooleanOptionalAction,
+        help="with --from: whether the client's own confirmation stands for approval; else it asks",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.source:
+        migrate(args.source, args.folder, args.trust_client, create_project)
+        return 0
     create_project(_STARTER, args.folder)
     go_there = (
         "" if args.folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(args.folder))}\n"

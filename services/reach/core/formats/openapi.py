@@ -1,0 +1,68 @@
+"""An agent's tools as an OpenAPI document, for platforms that import tools that way."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from reach.contracts.model import Schema
+from reach.contracts.tools import Tool
+from reach.core.flattening import references
+from reach.core.formats.plain_root import plain_root
+from reach.core.formats.subschemas import rewrite
+from reach.core.schemas import visible_schema
+
+_RESULT = {
+    "type": "object",
+    "properties": {
+        "ok": {"type": "boolean"},
+        "code": {"type": "string"},
+        "data": {"description": "What the tool returned."},
+        "error_msg": {"description": "What went wrong, and what to do next."},
+    },
+}
+
+
+def _json(schema: Schema) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _operation(tool: Tool, components: dict[str, Schema]) -> dict[str, Any]:
+    name = f"args.{tool.name}"
+
+    def repoint(schema: Schema) -> Schema:
+        """In a document, `#` is the document and no longer the tool's schema."""
+        if (target := schema.get("$ref", "")) == "#" or target.startswith("#/"):
+            schema["$ref"] = f"#/components/schemas/{name}{target[1:]}"
+        return schema
+
+    whole = rewrite(visible_schema(tool), repoint)
+    if any(references(whole)):
+        components[name] = whole
+    body = rewrite(plain_root(visible_schema(tool)), repoint)
+    body = {keyword: body[keyword] for keyword in body if keyword not in ("$defs", "definitions")}
+    result = _json({"$ref": "#/components/schemas/Result"})
+    return {
+        "operationId": tool.name,
+        "summary": tool.title or tool.description.partition("\n")[0] or tool.name,
+        "description": tool.description,
+        "requestBody": {"required": "required" in body, **_json(body)},
+        "responses": {
+            "200": {"description": "Done.", **result},
+            "default": {"description": "`error_msg` says why it is not done.", **result},
+        },
+    }
+
+
+def tools_document(agent: str, tools: Iterable[Tool], url: str, revision: int) -> dict[str, Any]:
+    components: dict[str, Schema] = {"Result": _RESULT}
+    paths = {f"/v1/tools/{tool.name}": {"post": _operation(tool, components)} for tool in tools}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": f"The tools of {agent}", "version": str(revision)},
+        "servers": [{"url": url}],
+        "security": [{"key": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }

@@ -1,0 +1,1 @@
+"""MCP over streamable HTTP. Nothing ties a client to one door."""

@@ -1,0 +1,100 @@
+"""`tools/call`, with its progress and its cancellation."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from msgspec import to_builtins
+
+from reach.client.content import content_of
+from reach.contracts import wire
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.messages import RawResult, Result
+from reach.door.gateway import Door
+from reach.door.mcp.exchange import Exchange
+from reach.door.mcp.protocol import INVALID_PARAMS, RpcError, rpc
+from reach.door.mcp.relay import Relay, address
+
+# A client of an earlier revision may drop the request first, and say only then that it cancels.
+_LATE_CANCEL_SECONDS = 10
+
+
+def tool_result(result: Result) -> dict[str, Any]:
+    blocks, structured = content_of(result)
+    told = {
+        "reach/code": result.code,
+        "reach/call_id": result.call_id,
+        "reach/trace_id": result.trace_id,
+        "reach/meta": result.meta,
+    }
+    answer = {"content": blocks, "isError": not result.ok, "_meta": told}
+    if structured is not None:
+        answer["structuredContent"] = structured
+    return answer
+
+
+class Calls:
+    def __init__(self, door: Door, relay: Relay) -> None:
+        self._door = door
+        self._relay = relay
+
+    async def run(self, exchange: Exchange) -> Result:
+        params = exchange.message.params
+        if params is None or not params.name:
+            raise RpcError(INVALID_PARAMS, "tools/call needs the tool's 'name'.")
+        call = exchange.call_fields | {"tool": params.name, "args": params.arguments}
+        meta = exchange.message.meta
+        if isinstance(parent := meta.get("traceparent"), str):
+            exchange.envelope.traceparent = parent
+        return await self.follow(exchange, call)
+
+    async def follow(
+        self, exchange: Exchange, call: dict[str, Any], call_id: str | None = None
+    ) -> Result:
+        """Sends the call. If the client gives up on it, withdraws it, or else `call_id`."""
+
+        def withdraw(_: object = None) -> None:
+            self._door.worker.spawn(self._withdraw(exchange, call_id or exchange.call_id))
+
+        listeners = self._relay.listeners
+        here = address(exchange, exchange.message.id) if exchange.session else ""
+        if here:
+            listeners[here] = withdraw
+        try:
+            answer = await self._send(exchange, call)
+        except ReachError:
+            listeners.pop(here, None)
+            raise
+        except (asyncio.CancelledError, ConnectionError):
+            if exchange.is_modern:
+                withdraw()
+            asyncio.get_running_loop().call_later(_LATE_CANCEL_SECONDS, listeners.pop, here, None)
+            raise
+        listeners.pop(here, None)
+        return wire.decode(answer, RawResult)
+
+    async def _send(self, exchange: Exchange, call: dict[str, Any]) -> bytes:
+        envelope, token = exchange.envelope, exchange.message.meta.get("progressToken")
+        if token is None or call.get("async"):
+            return await self._door.send(envelope, call["tool"], wire.encode(call))
+        envelope.wants_progress = True
+        updates: asyncio.Queue[bytes] = asyncio.Queue()
+        sending = asyncio.create_task(
+            self._door.send(envelope, call["tool"], wire.encode(call), updates.put_nowait)
+        )
+        sending.add_done_callback(lambda _: updates.put_nowait(b""))
+        try:
+            while update := await updates.get():
+                if progress := wire.decode(update, RawResult).meta.progress:
+                    params = {"progressToken": token, **to_builtins(progress)}
+                    await exchange.say(rpc(method="notifications/progress", params=params))
+            return sending.result()
+        finally:
+            sending.cancel()
+
+    async def _withdraw(self, exchange: Exchange, call_id: str) -> None:
+        with suppress(ReachError):
+            result = await self._door.ask(exchange.scope, "cancel_call", {"call_id": call_id})
+            if result.code is Code.NOT_FOUND:  # it may have overtaken the call
+                await asyncio.sleep(0.25)
+                await self._door.ask(exchange.scope, "cancel_call", {"call_id": call_id})

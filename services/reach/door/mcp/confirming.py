@@ -1,0 +1,117 @@
+"""Calls that wait for a person: a question through the client where that counts, else a link."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reach.contracts import wire
+from reach.contracts.approvals import DECIDE, Choice, Decided, Decider, Decision
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.limits import MAX_DEADLINE_MS
+from reach.contracts.messages import Result
+from reach.door.addresses import public_url
+from reach.door.gateway import Door
+from reach.door.mcp.calls import Calls, tool_result
+from reach.door.mcp.exchange import Exchange
+from reach.door.mcp.protocol import INVALID_PARAMS, Message, RpcError, can_ask, rpc
+from reach.door.mcp.relay import Relay, address
+
+_QUESTION = "confirm"
+_PATIENCE_SECONDS = 600
+
+
+class _Held(Struct):
+    """The data of a `needs_approval` result."""
+
+    approval_id: str
+    approver: str
+    prompt: str
+    tenant_id: str | None = None
+    user_id: str | None = None
+
+
+def _held(result: Result) -> _Held:
+    return wire.decode(result.data, _Held)
+
+
+class Confirming:
+    def __init__(self, door: Door, calls: Calls, relay: Relay) -> None:
+        self._door = door
+        self._calls = calls
+        self._relay = relay
+
+    async def ask(self, exchange: Exchange, result: Result) -> dict[str, Any]:
+        held = _held(result)
+        if not (self._counts(exchange, held) and can_ask(exchange.message, exchange.session)):
+            return self._link(exchange, result)
+        form = {"message": held.prompt, "requestedSchema": {"type": "object", "properties": {}}}
+        question = {"method": "elicitation/create", "params": form}
+        if exchange.is_modern:
+            return {
+                "resultType": "input_required",
+                "inputRequests": {_QUESTION: question},
+                "requestState": f"{result.call_id}.{held.approval_id}",
+            }
+        answer = await self._ask_on_stream(exchange, held, question)
+        return await self._carry_out(exchange, result, answer)
+
+    async def resume(self, exchange: Exchange, state: str, answers: Any) -> dict[str, Any]:
+        """The state needs no signature: the call is looked up as the caller's own."""
+        call_id, _, approval_id = state.partition(".")
+        result = await self._door.ask(exchange.scope, "get_call", {"call_id": call_id})
+        if result.code is Code.PENDING:
+            return await self._outcome(exchange, result)
+        if result.code is not Code.NEEDS_APPROVAL:
+            return tool_result(result)
+        if _held(result).approval_id != approval_id or not self._counts(exchange, _held(result)):
+            raise RpcError(INVALID_PARAMS, "This requestState is not the answer to our question.")
+        return await self._carry_out(exchange, result, (answers or {}).get(_QUESTION))
+
+    def _counts(self, exchange: Exchange, held: _Held) -> bool:
+        """Whether the client's word is the word of the person who must confirm."""
+        envelope = exchange.envelope
+        agent = self._door.worker.registry.catalog.project.agents.get(envelope.agent)
+        is_own_token = envelope.proven_user is not None and envelope.proven_user == held.user_id
+        return held.approver == "user" and (is_own_token or bool(agent and agent.speaks_for_user))
+
+    async def _ask_on_stream(self, exchange: Exchange, held: _Held, question: Any) -> Any:
+        answered: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        here = address(exchange, held.approval_id)
+        self._relay.listeners[here] = answered.set_result
+        try:
+            await exchange.say(rpc(id=held.approval_id, **question))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    return (await exchange.wait(answered)).result
+        finally:
+            self._relay.listeners.pop(here, None)
+
+    async def _carry_out(self, exchange: Exchange, result: Result, answer: Any) -> dict[str, Any]:
+        action = answer.get("action") if isinstance(answer, dict) else None
+        if action not in ("accept", "decline"):  # dismissed, which decides nothing
+            return self._link(exchange, result)
+        held = _held(result)
+        decider = Decider("user", tenant_id=held.tenant_id, user_id=held.user_id)
+        decision = Decision(held.approval_id, decider, Choice(action == "accept"))
+        try:
+            await self._door.worker.bus.ask(DECIDE, decision, Decided, timeout=15)
+        except ReachError as error:
+            if error.code is not Code.CONFLICT:  # decided elsewhere meanwhile
+                raise
+        return await self._outcome(exchange, result)
+
+    async def _outcome(self, exchange: Exchange, result: Result) -> dict[str, Any]:
+        exchange.envelope = exchange.scope
+        args = {"call_id": result.call_id, "wait_ms": MAX_DEADLINE_MS}
+        waiting = {"tool": "get_call", "args": args}
+        return tool_result(await self._calls.follow(exchange, waiting, result.call_id))
+
+    def _link(self, exchange: Exchange, result: Result) -> dict[str, Any]:
+        held = _held(result)
+        page = "confirm" if held.approver == "user" else "approve"
+        link = f"{public_url(self._door, exchange.request)}/{page}/{held.approval_id}"
+        advice = f"Show the user this link, where the {held.approver} signs in and decides: {link}"
+        return tool_result(replace(result, error_msg=f"{result.error_msg} {advice}"))

@@ -1,0 +1,147 @@
+"""Answers MCP's methods."""
+
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any
+
+from aiohttp import web
+
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.limits import MAX_CALL_BYTES
+from reach.contracts.messages import failure
+from reach.core.prompt import ADVICE
+from reach.door.answers import read_body
+from reach.door.gateway import Door
+from reach.door.mcp import protocol
+from reach.door.mcp.calls import Calls, tool_result
+from reach.door.mcp.changes import Changes
+from reach.door.mcp.confirming import Confirming
+from reach.door.mcp.exchange import Exchange, json_answer
+from reach.door.mcp.protocol import Message, Params, RpcError, rpc
+from reach.door.mcp.relay import Relay, address
+
+Result = dict[str, Any]
+Method = Callable[[Exchange, Params], Awaitable[Result]]
+
+_ABOUT = {"capabilities": {"tools": {"listChanged": True}}, "instructions": ADVICE}
+# A list is one agent's, and holds its tools' health.
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_LIST_CHANGED = "notifications/tools/list_changed"
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+_NO_PARAMS = Params()
+
+
+class Endpoint:
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._relay = Relay(door.worker)
+        self._calls = Calls(door, self._relay)
+        self._confirming = Confirming(door, self._calls, self._relay)
+        self._changes = Changes(door)
+        self._server = {"name": "agent-reach", "version": version("agent-reach")}
+        tools: dict[str, Method] = {"tools/list": self._list, "tools/call": self._call}
+        self._modern = tools | {
+            "server/discover": self._discover,
+            "subscriptions/listen": self._listen,
+        }
+        self._earlier = tools | {"initialize": self._initialize, "ping": self._ping}
+
+    async def start(self) -> None:
+        await self._relay.start()
+        self._door.worker.on_drain(self._changes.close)
+
+    async def post(self, request: web.Request, headers: dict[str, str]) -> web.StreamResponse:
+        envelope = await self._door.envelope(request, "mcp")
+        body = await read_body(request)
+        try:
+            if len(body) > MAX_CALL_BYTES:
+                await self._door.send(envelope, "", body)  # the guard records the refusal
+                raise RpcError(protocol.INVALID_REQUEST, "The call is larger than 4 MiB.", 413)
+            exchange = Exchange(request, envelope, protocol.read_message(body), headers)
+        except RpcError as fault:
+            return json_answer(
+                rpc(id=protocol.id_in(body), error=fault.error), fault.status, headers
+            )
+        if exchange.message.method is None or exchange.message.id is None:
+            await self._pass_on(exchange)
+            return web.Response(status=202, headers=headers)
+        try:
+            return await exchange.finish(result=await self._answer(exchange))
+        except RpcError as fault:
+            return await exchange.finish(fault.status, error=fault.error)
+
+    async def get(self, request: web.Request, headers: dict[str, str]) -> web.StreamResponse:
+        """The stream on which the earlier revisions hear of changes."""
+        envelope = await self._door.envelope(request, "mcp")
+        exchange = Exchange(request, envelope, Message("2.0"), headers)
+        if exchange.session is None:
+            raise web.HTTPMethodNotAllowed("GET", ["POST"], headers=headers)
+        await self._changes.tell(exchange, rpc(method=_LIST_CHANGED))
+        return await exchange.open()
+
+    async def _answer(self, exchange: Exchange) -> Result:
+        message, is_modern = exchange.message, exchange.is_modern
+        if is_modern:
+            protocol.check_modern(message, exchange.request.headers)
+        method = (self._modern if is_modern else self._earlier).get(message.method or "")
+        if method is None:
+            # To a client of an earlier revision, 404 would mean that its session has ended.
+            status = 404 if is_modern else 200
+            raise RpcError(protocol.METHOD_NOT_FOUND, "This server has tools only.", status)
+        result = await method(exchange, message.params or _NO_PARAMS)
+        if is_modern:
+            result.setdefault("resultType", "complete")
+        return result
+
+    async def _pass_on(self, exchange: Exchange) -> None:
+        message = exchange.message
+        is_cancel = message.method == "notifications/cancelled"
+        if exchange.session and (is_cancel or message.method is None):
+            about = (message.params or _NO_PARAMS).request_id if is_cancel else message.id
+            await self._relay.pass_on(address(exchange, about), message)
+
+    async def _initialize(self, exchange: Exchange, params: Params) -> Result:
+        exchange.headers[protocol.SESSION_HEADER] = protocol.new_session(params.capabilities)
+        wanted = params.protocol_version
+        agreed = wanted if wanted in protocol.EARLIER else protocol.EARLIER[0]
+        return _ABOUT | {"protocolVersion": agreed, "serverInfo": self._server}
+
+    async def _discover(self, exchange: Exchange, params: Params) -> Result:
+        meta = {"io.modelcontextprotocol/serverInfo": self._server}
+        return {"supportedVersions": [protocol.MODERN], "_meta": meta, **_ABOUT, **_UNCACHED}
+
+    async def _ping(self, exchange: Exchange, params: Params) -> Result:
+        return {}
+
+    async def _list(self, exchange: Exchange, params: Params) -> Result:
+        try:
+            listed = await self._door.tools(exchange.scope, {})
+        except ReachError as error:
+            raise RpcError(
+                protocol.INTERNAL_ERROR, error.message, 200, {"code": error.code}
+            ) from None
+        return {"tools": listed.tools, **(_UNCACHED if exchange.is_modern else {})}
+
+    async def _call(self, exchange: Exchange, params: Params) -> Result:
+        try:
+            if state := params.request_state:
+                return await self._confirming.resume(exchange, state, params.input_responses)
+            result = await self._calls.run(exchange)
+            if result.code is Code.NEEDS_APPROVAL:
+                return await self._confirming.ask(exchange, result)
+        except ReachError as error:
+            result = failure(error, exchange.call_id)
+        return tool_result(result)
+
+    async def _listen(self, exchange: Exchange, params: Params) -> Result:
+        meta = {"_meta": {"io.modelcontextprotocol/subscriptionId": exchange.message.id}}
+        wanted = {"toolsListChanged": True} if params.notifications.get("toolsListChanged") else {}
+        await self._changes.tell(
+            exchange,
+            rpc(method=_LIST_CHANGED, params=meta) if wanted else None,
+            rpc(method=_ACKNOWLEDGED, params={"notifications": wanted, **meta}),
+        )
+        return meta
+
+
+ENDPOINT = web.AppKey("mcp", Endpoint)

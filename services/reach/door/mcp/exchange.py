@@ -1,0 +1,80 @@
+"""One request and its answer: plain JSON, or an event stream if anything is said before it."""
+
+import asyncio
+from typing import Any, TypeVar
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from reach.contracts.jobs import Envelope
+from reach.door.mcp.protocol import SESSION_HEADER, Message, is_modern, rpc
+
+T = TypeVar("T")
+
+_SCOPE = ("user_id", "tenant_id", "session_id")
+_KEEP_ALIVE_SECONDS = 15
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+
+
+class Exchange:
+    def __init__(
+        self, request: web.Request, envelope: Envelope, message: Message, headers: dict[str, str]
+    ) -> None:
+        self.request = request
+        self.envelope = envelope
+        self.message = message
+        self.headers = headers
+        self.is_modern = is_modern(message, request.headers)
+        self.session = None if self.is_modern else request.headers.get(SESSION_HEADER)
+        self._stream: web.StreamResponse | None = None
+
+    @property
+    def call_fields(self) -> dict[str, Any]:
+        """What `_meta` says of the call, as `reach/<field>`."""
+        meta = self.message.meta
+        return {key.removeprefix("reach/"): meta[key] for key in meta if key.startswith("reach/")}
+
+    @property
+    def call_id(self) -> Any:
+        """What names the call, once it has been sent."""
+        stated = self.call_fields | self.envelope.fields
+        return stated.get("call_id") or self.envelope.spare_call_id
+
+    @property
+    def scope(self) -> Envelope:
+        """For further calls on behalf of the same caller."""
+        stated = self.call_fields | self.envelope.fields
+        fields = {name: stated[name] for name in _SCOPE if isinstance(stated.get(name), str)}
+        return replace(self.envelope, fields=fields)
+
+    async def open(self) -> web.StreamResponse:
+        if self._stream is None:
+            self._stream = web.StreamResponse(headers=self.headers | _STREAM_HEADERS)
+            await self._stream.prepare(self.request)
+        return self._stream
+
+    async def say(self, message: bytes) -> None:
+        # Outside strings, a tool's JSON may hold line breaks, and they would end the event.
+        line = message.translate(None, b"\r\n")
+        await (await self.open()).write(b"event: message\ndata: %b\n\n" % line)
+
+    async def wait(self, outcome: asyncio.Future[T]) -> T:
+        """Keeps the stream from looking dead to a proxy meanwhile."""
+        while not (await asyncio.wait([outcome], timeout=_KEEP_ALIVE_SECONDS))[0]:
+            await (await self.open()).write(b": waiting\n\n")
+        return outcome.result()
+
+    async def finish(self, status: int = 200, **outcome: Any) -> web.StreamResponse:
+        body = rpc(id=self.message.id, **outcome)
+        if self._stream is None:
+            return json_answer(body, status, self.headers)
+        await self.say(body)
+        return self._stream
+
+
+def json_answer(body: bytes, status: int, headers: dict[str, str]) -> web.Response:
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")

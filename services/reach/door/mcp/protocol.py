@@ -1,0 +1,143 @@
+"""MCP's messages, and the checks that come before any method. No I/O."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from reach.contracts import wire
+from reach.contracts.names import new_id
+
+# Each request of the modern revision stands alone; the earlier ones begin with `initialize`.
+MODERN = "2026-07-28"
+EARLIER = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+
+VERSION_HEADER = "MCP-Protocol-Version"
+SESSION_HEADER = "Mcp-Session-Id"
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+
+_CAN_ASK = "-asks"
+
+Id = str | int | None
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, status: int = 400, data: Any = None) -> None:
+        self.status = status
+        self.error = {"code": code, "message": message} | ({"data": data} if data else {})
+
+
+class Params(Struct, rename="camel"):
+    """The parameters of every method served here."""
+
+    meta: dict[str, Any] | None = field(default=None, name="_meta")
+    name: str | None = None
+    arguments: Raw = Raw(b"null")
+    protocol_version: str | None = None
+    capabilities: Any = None
+    notifications: dict[str, Any] = {}
+    request_id: Id = None
+    request_state: str | None = None
+    input_responses: dict[str, Any] | None = None
+
+
+class Message(Struct):
+    """A request, a notification (no `id`), or the answer to a question of ours (no `method`)."""
+
+    jsonrpc: str
+    id: Id = None
+    method: str | None = None
+    params: Params | None = None
+    result: Any = None
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return (self.params and self.params.meta) or {}
+
+
+class _Labelled(Struct):
+    id: Id = None
+
+
+def read_message(body: bytes) -> Message:
+    try:
+        message = wire.decode(body, Message)
+    except msgspec.ValidationError as error:
+        code = INVALID_PARAMS if "$.params" in str(error) else INVALID_REQUEST
+        raise RpcError(code, f"Not one valid JSON-RPC message: {error}.") from None
+    except (ValueError, RecursionError) as error:
+        raise RpcError(PARSE_ERROR, f"The body is not valid JSON ({error}).") from None
+    if message.jsonrpc != "2.0" or (message.method is None and message.id is None):
+        raise RpcError(INVALID_REQUEST, "A message has 'jsonrpc': '2.0', and a method or an id.")
+    return message
+
+
+def id_in(body: bytes) -> Id:
+    """What can be saved from a faulty message, so that its sender can match the error."""
+    try:
+        return wire.decode(body, _Labelled).id
+    except (ValueError, RecursionError):
+        return None
+
+
+def is_modern(message: Message, headers: Mapping[str, str]) -> bool:
+    return headers.get(VERSION_HEADER, EARLIER[0]) not in EARLIER or VERSION_KEY in message.meta
+
+
+def routing_headers(message: Message) -> dict[str, Any]:
+    """What a modern request repeats in its headers, for proxies to route by."""
+    headers = {VERSION_HEADER: message.meta.get(VERSION_KEY), "Mcp-Method": message.method}
+    if message.params and (name := message.params.name) is not None:
+        headers["Mcp-Name"] = name
+    return headers
+
+
+def as_header(value: str) -> str:
+    is_plain = value.isascii() and value.isprintable() and value == value.strip()
+    return value if is_plain else _armoured(value)
+
+
+def _armoured(value: str) -> str:
+    return f"=?base64?{base64.b64encode(value.encode()).decode()}?="
+
+
+def check_modern(message: Message, headers: Mapping[str, str]) -> None:
+    version = message.meta.get(VERSION_KEY)
+    if not isinstance(version, str) or not isinstance(message.meta.get(CAPABILITIES_KEY), dict):
+        raise RpcError(INVALID_PARAMS, f"params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}.")
+    for name, value in routing_headers(message).items():
+        if (given := headers.get(name, "").strip()) != value and given != _armoured(value):
+            raise RpcError(HEADER_MISMATCH, f"The header {name} is missing or unlike the body.")
+    if version != MODERN:
+        versions = {"supported": [MODERN], "requested": version}
+        raise RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version.", data=versions)
+
+
+def new_session(capabilities: Any) -> str:
+    """No door stores a session: its id itself holds the one thing to remember."""
+    return new_id() + _CAN_ASK * _can_ask(capabilities)
+
+
+def can_ask(message: Message, session: str | None) -> bool:
+    """Whether the client can put a question to its user."""
+    return _can_ask(message.meta.get(CAPABILITIES_KEY)) or (session or "").endswith(_CAN_ASK)
+
+
+def _can_ask(capabilities: Any) -> bool:
+    modes = capabilities.get("elicitation") if isinstance(capabilities, dict) else None
+    return isinstance(modes, dict) and (not modes or "form" in modes)
+
+
+def rpc(**members: Any) -> bytes:
+    return wire.encode({"jsonrpc": "2.0", **members})

@@ -1,0 +1,36 @@
+"""The page that a held call links to. The link grants nothing: its visitor must sign in."""
+
+from pathlib import Path
+
+from aiohttp import web
+
+from reach.door.answers import json_response
+from reach.door.gateway import Door
+from reach.door.routing import Routes
+
+routes = Routes()
+_FILES = Path(__file__).parents[1] / "decide"
+_HEADERS = {
+    # It connects to whichever issuer signs the user in.
+    "Content-Security-Policy": "default-src 'self'; connect-src *; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+@routes.add("GET", "/confirm/{approval_id}", needs_key=False)
+@routes.add("GET", "/approve/{approval_id}", needs_key=False)
+@routes.add("GET", r"/decide/{file:\w+\.(?:js|css)}", needs_key=False)
+async def page(door: Door, request: web.Request) -> web.StreamResponse:
+    return web.FileResponse(_FILES / request.match_info.get("file", "page.html"), headers=_HEADERS)
+
+
+@routes.add("GET", "/decide/issuers", needs_key=False)
+async def issuers(door: Door, request: web.Request) -> web.Response:
+    offered = [
+        {"name": name, "audience": issuer.audience[0]}
+        | issuer.model_dump(include={"issuer", "client_id", "scope"})
+        for name, issuer in door.worker.registry.catalog.project.issuers.items()
+        if issuer.client_id
+    ]
+    return json_response(offered)

@@ -1,0 +1,78 @@
+"""An MCP server with the tools that the conformance suite asks for, under the prefix `test`."""
+
+import asyncio
+from pathlib import Path
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import AudioContent, EmbeddedResource, ImageContent, TextContent, ToolAnnotations
+
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+SILENCE = "UklGRiQAAABXQVZFZm10IBAAAAABAAEAQB8AAEAfAAABAAgAZGF0YQAAAAA="
+IMAGE = ImageContent(data=PIXEL, mime_type="image/png")
+NOTE = EmbeddedResource(resource={"uri": "test://note", "mimeType": "text/plain", "text": "A note"})
+
+server = MCPServer("showcase")
+reads = server.tool(annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
+
+
+@reads
+def simple_text():
+    """Returns text."""
+    return "This is a simple text response for testing."
+
+
+@reads
+def image_content():
+    """Returns an image."""
+    return IMAGE
+
+
+@reads
+def audio_content():
+    """Returns a sound."""
+    return AudioContent(data=SILENCE, mime_type="audio/wav")
+
+
+@reads
+def embedded_resource():
+    """Returns a resource."""
+    return NOTE
+
+
+@reads
+def multiple_content_types():
+    """Returns text, an image and a resource."""
+    return [TextContent(text="Three kinds:"), IMAGE, NOTE]
+
+
+@reads
+def error_handling():
+    """Fails."""
+    raise ToolError("The ledger is locked.")
+
+
+@reads
+async def tool_with_progress(context: Context):
+    """Reports its progress."""
+    for done in (0, 50, 100):
+        await context.report_progress(done, 100)
+        await asyncio.sleep(0.1)
+    return "Done."
+
+
+@reads
+async def endless(mark: str, context: Context):
+    """Runs until it is cancelled, and then makes the file `mark`."""
+    try:
+        await context.report_progress(0)
+        await asyncio.sleep(600)
+    finally:
+        Path(mark).touch()
+
+
+if __name__ == "__main__":
+    server.run()
