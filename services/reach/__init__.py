@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reach.client.approvals import Approvals as Approvals
+    from reach.client.approvals import Confirmations as Confirmations
     from reach.client.asynchronous import AsyncClient as AsyncClient
     from reach.client.synchronous import Client as Client
     from reach.contracts.codes import Code as Code
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
+    "Approvals": "reach.client.approvals",
+    "Confirmations": "reach.client.approvals",
     "AsyncClient": "reach.client.asynchronous",
     "Client": "reach.client.synchronous",
     "Code": "reach.contracts.codes",

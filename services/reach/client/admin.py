@@ -18,18 +18,38 @@ T = TypeVar("T")
 
 
 class Admin:
-    def __init__(self, url: str | None = None, key: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        root: str = "/v1/admin",
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        self._root = root
         self._url = find_url(url).rstrip("/")
-        self._key = find_operator_key(key)
+        bearer = f"Bearer {find_operator_key(key)}"
+        stated = {"Authorization": bearer, "Content-Type": "application/json"} | (headers or {})
+        # The library writes a header as Latin-1, and the door reads it as UTF-8.
+        self._headers = {name: text.encode().decode("latin-1") for name, text in stated.items()}
 
     def request(self, method: str, path: str, body: object = None, **query: Any) -> Any:
-        """`path` is below `/v1/admin/`. Raises the `ReachError` that the gateway answered with."""
+        """`path` is below the root. Raises the `ReachError` that the gateway answered with."""
         with self._open(method, path, body, query) as response:
             return wire.parse(response.read())
 
     def fetch(self, method: str, path: str, shape: type[T], body: object = None, **query: Any) -> T:
         with self._open(method, path, body, query) as response:
             return wire.decode(response.read(), shape)
+
+    def pages(self, path: str, field: str) -> list[Any]:
+        """All the items of a list that is paged by `offset`."""
+        items: list[Any] = []
+        offset: int | None = 0
+        while offset is not None:
+            page = self.request("GET", path, offset=offset)
+            items, offset = [*items, *page[field]], page["next"]
+        return items
 
     def download(self, path: str, **query: Any) -> Iterator[bytes]:
         with self._open("GET", path, None, query) as response:
@@ -42,9 +62,9 @@ class Admin:
     ) -> Iterator[HTTPResponse]:
         stated = urlencode({name: value for name, value in query.items() if value is not None})
         request = Request(
-            f"{self._url}/v1/admin/{path}?{stated}",
+            f"{self._url}{self._root}/{path}?{stated}",
             None if body is None else wire.encode(body),
-            {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"},
+            self._headers,
             method=method,
         )
         try:

@@ -81,6 +81,16 @@ class AsyncClient:
         args = {"call_id": call_id, "wait_ms": int(seconds * 1000)}
         return await self.call("get_call", args, **options)
 
+    async def call_and_wait(
+        self, tool: str, args: Args = None, seconds: float = 86_400, **options: Unpack[Options]
+    ) -> Result:
+        """Like `call`, but a call that needs approval is waited for, for so many seconds."""
+        result = await self.call(tool, args, **options)
+        if result.final or result.call_id is None:
+            return result
+        options["call_id"] = None
+        return await self.wait(result.call_id, seconds, **options)
+
     async def cancel(self, call_id: str, /, **options: Unpack[Options]) -> Result:
         return await self.call("cancel_call", {"call_id": call_id}, **options)
 

@@ -60,6 +60,7 @@ class Client:
     call = _blocking(AsyncClient.call)
     start = _blocking(AsyncClient.start)
     wait = _blocking(AsyncClient.wait)
+    call_and_wait = _blocking(AsyncClient.call_and_wait)
     cancel = _blocking(AsyncClient.cancel)
     find_result = _blocking(AsyncClient.find_result)
     fetch_result = _blocking(AsyncClient.fetch_result)

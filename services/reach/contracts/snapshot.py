@@ -33,6 +33,8 @@ class Snapshot(ProjectSettings):
     tools: dict[str, Tool] = {}
     # Kept for the tools that are only discovered at run time.
     layers: list[Layer] = []
+    # Where the settings of access were stated, by dotted path, as `file:line`.
+    origins: dict[str, str] = {}
     # These change with the project's Python files and with its secrets.
     code_stamp: str = ""
     secrets_stamp: str = ""

@@ -30,12 +30,17 @@ def inboxes(job: Job) -> list[str]:
     return [inbox_of(Decider("operator", tenant_id=each)) for each in {None, tenant}]
 
 
+def visible(text: str) -> str:
+    """With escapes for the characters that would hide, or reorder, what an approver reads."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def _shown(value: Any) -> str:
     """As JSON on one line, so that a value can't pass for a part of the question."""
     text = wire.encode(value).decode()
     if len(text) > _LONGEST_VALUE:
         text = f"{text[:_LONGEST_VALUE]}… ({len(text) - _LONGEST_VALUE} more characters)"
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return visible(text)
 
 
 def _argument(args: Any, path: str) -> str:

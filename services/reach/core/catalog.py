@@ -1,8 +1,9 @@
 """The project as it stands right now: what every worker decides from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from reach.contracts.overrides import Override
 from reach.contracts.snapshot import Snapshot
 from reach.contracts.tools import Tool
 from reach.core.masks.domains import with_domain_masks
@@ -15,6 +16,9 @@ class Catalog:
     project: Snapshot
     tools: dict[str, Tool]
     revision: int = 0
+    # The runtime rules in force, and those tools as they are without them.
+    overrides: dict[str, dict[str, Override]] = field(default_factory=dict)
+    originals: dict[str, Tool] = field(default_factory=dict)
 
     @cached_property
     def agent_by_key(self) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """Conditions in CEL. The library is heavy, so only a project that has one loads it."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from reach.contracts.access import Agent
 from reach.contracts.jobs import Job
 from reach.contracts.names import did_you_mean
+from reach.contracts.tools import Tool
 
-CONDITION_FIELDS = ("when", "approval")
 _VARIABLES = ("args", "agent", "user_id", "tenant_id", "session_id", "tool", "roles")
 _TYPES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
 
@@ -19,8 +20,19 @@ def compile_condition(source: str) -> Any:
     return cel.compile(source)
 
 
-def condition_fault(source: str) -> str | None:
-    """Why this can't be a tool's condition, if it can't."""
+def conditions_of(tool: Tool) -> dict[str, str]:
+    stated = {"when": tool.when, "approval": tool.approval}
+    return {field: source for field, source in stated.items() if isinstance(source, str)}
+
+
+def condition_faults(tool: Tool) -> Iterator[tuple[str, str]]:
+    """Each field whose condition could never be evaluated, and why."""
+    for field, source in conditions_of(tool).items():
+        if cause := _fault(source):
+            yield field, cause
+
+
+def _fault(source: str) -> str | None:
     try:
         names = compile_condition(source).variables()
     except ValueError as error:

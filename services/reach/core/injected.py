@@ -52,7 +52,9 @@ def hide(schema: Any, path: Path, root: Schema) -> Schema:
     """The schema without the property at `path`, in any spelling and in every branch."""
     shown, rest = flatten(schema, root), path[1:]
     if isinstance(shown.get("items"), dict):
+        # An empty list would leave the identity nowhere to go.
         shown["items"] = hide(shown["items"], path, root)
+        shown["minItems"] = shown.get("minItems") or 1
     for key in shown.keys() & CHOICES:
         shown[key] = [hide(branch, path, root) for branch in shown[key]]
     for key in shown.keys() & {"then", "else"}:
@@ -67,17 +69,19 @@ def hide(schema: Any, path: Path, root: Schema) -> Schema:
         # The gateway makes an object that the model has nothing to add to.
         if name in required and not inner.keys() & {"required", "items", *CHOICES}:
             required.remove(name)
+        elif name not in required and "items" in inner:
+            required.append(name)
     if "properties" in shown:
         shown["properties"] = properties
     shown["required"] = required
     return shown if required else {key: shown[key] for key in shown if key != "required"}
 
 
-def trespasses(value: Any, path: Path, at: Place = ()) -> Iterator[Place]:
+def _trespasses(value: Any, path: Path, at: Place = ()) -> Iterator[Place]:
     """Each place where the model's arguments set the reserved `path`, or stand in its way."""
-    if isinstance(value, list):
+    if isinstance(value, list) and value:
         for index, item in enumerate(value):
-            yield from trespasses(item, path, (*at, index))
+            yield from _trespasses(item, path, (*at, index))
     elif isinstance(value, dict):
         # To many servers, `a.b` and `a[b]` spell a nested field, and `a[0]` spells `a`.
         depths = {fold("".join(path[:depth])): depth for depth in range(1, len(path) + 1)}
@@ -86,9 +90,14 @@ def trespasses(value: Any, path: Path, at: Place = ()) -> Iterator[Place]:
             if len(path) in (depth, depths.get(fold(name.rpartition("[")[0]))):
                 yield (*at, name)
             elif depth and item is not None:
-                yield from trespasses(item, path[depth:], (*at, name))
+                yield from _trespasses(item, path[depth:], (*at, name))
     else:
         yield at
+
+
+def reserved_places(tool: Tool, args: dict[str, Any]) -> set[Place]:
+    paths = {path for each in injections(tool) for path in (each.path, each.reserved)}
+    return {place for path in paths for place in _trespasses(args, path)}
 
 
 def inject(value: Any, path: Path, identity: str) -> Any:

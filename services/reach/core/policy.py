@@ -20,6 +20,8 @@ class Denial(NamedTuple):
     rule: str
     message: str
     code: Code = Code.FORBIDDEN
+    # The part of an identity that would have satisfied the rule.
+    lacks: str | None = None
 
 
 @derived
@@ -66,6 +68,11 @@ def closures(project: Snapshot, tool: Tool) -> Iterator[Denial]:
     if project.require_tenant and not tool.shared and "tenant_id" not in tool.inject.values():
         message = f"'{tool.name}' is closed: it neither injects the tenant nor is marked as shared."
         yield Denial("project.require_tenant", message)
+
+
+def needs_consent(tool: Tool) -> bool | str:
+    """Whether its calls wait for a person, or the condition that says so."""
+    return tool.effect != "read" if tool.approval is None else tool.approval
 
 
 def barrier(catalog: Catalog, agent: Agent, tool: Tool) -> Denial | None:

@@ -12,7 +12,7 @@ from reach.contracts.jobs import Job
 from reach.contracts.messages import Repair
 from reach.contracts.tools import Tool
 from reach.core.formats.renaming import with_own_names
-from reach.core.injected import Place, injections, trespasses
+from reach.core.injected import Place, reserved_places
 from reach.core.schemas import input_validator
 from reach.guard.intake import check_depth
 from reach.guard.repair.faults import faults, show_fault
@@ -39,7 +39,7 @@ def check_arguments(
         args, mended, _ = Mender(tool.aliases, now, zone).mend(args, shape_of(tool))
         check_depth(args)
         changes, valid = changes + mended, validator.is_valid(args)
-    reserved = {at for each in injections(tool) for at in trespasses(args, each.reserved)}
+    reserved = reserved_places(tool, args) if tool.inject else set()
     if reserved or not valid:
         others = faults(validator.iter_errors(args), shape_of(tool))
         raise _refusal(

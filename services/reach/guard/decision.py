@@ -14,7 +14,14 @@ from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.conditions import evaluate
 from reach.core.layers import contract_digest
-from reach.core.policy import Denial, closures, grant_for, granted_tool, missing_rights
+from reach.core.policy import (
+    Denial,
+    closures,
+    grant_for,
+    granted_tool,
+    missing_rights,
+    needs_consent,
+)
 from reach.guard.arguments import check_arguments
 
 
@@ -94,10 +101,10 @@ def obstacles(catalog: Catalog, tool: Tool, job: Job) -> Iterator[Denial]:
     """What in the tool's state, or the caller's identity, keeps the call from running."""
     yield from closures(catalog.project, tool)
     if catalog.project.require_tenant and job.caller.tenant_id is None:
-        yield Denial("project.require_tenant", "Every call needs a tenant_id; this one has none.")
+        yield _lacking(tool, "project.require_tenant", "tenant_id")
     for field in tool.inject.values():
         if getattr(job.caller, field) is None:
-            yield Denial("inject", f"'{tool.name}' needs a {field}; this call has none.")
+            yield _lacking(tool, "inject", field)
     if tool.state == "maintenance":
         yield Denial("state", f"'{tool.name}' is under maintenance.", Code.UNAVAILABLE)
 
@@ -109,14 +116,16 @@ def unmet_condition(agent: Agent, tool: Tool, job: Job) -> Iterator[Denial]:
 
 
 def must_wait(agent: Agent, tool: Tool, job: Job) -> bool:
-    if tool.approval is None:
-        return tool.effect != "read"
-    return evaluate(tool.approval, agent, job) is not False
+    return evaluate(needs_consent(tool), agent, job) is not False
 
 
 def missing_approver(agent: Agent, tool: Tool, job: Job) -> Iterator[Denial]:
     if tool.approver == "user" and job.caller.user_id is None and not agent.speaks_for_user:
-        yield Denial("approver", f"'{tool.name}' needs a user's consent; this call has no user_id.")
+        yield _lacking(tool, "approver", "user_id")
+
+
+def _lacking(tool: Tool, rule: str, field: str) -> Denial:
+    return Denial(rule, f"'{tool.name}' needs a {field}; this call has none.", lacks=field)
 
 
 def _enforce(job: Job, denials: Iterable[Denial]) -> None:

@@ -10,6 +10,7 @@ from reach.contracts.snapshot import Layer
 from reach.contracts.tools import Tool
 from reach.core.layer_index import LayerIndex
 from reach.core.layers import build_tool, is_pattern
+from reach.project.access_checks import access_faults
 from reach.project.draft import Draft
 from reach.project.names import tool_name_fault
 from reach.project.problems import Problem, ProjectError
@@ -67,6 +68,7 @@ def _check(draft: Draft, tool: Tool) -> None:
         return did_you_mean(name, choices) if len(draft.problems) < _MOST_HINTS else ""
 
     faults = list(tool_faults(tool, draft.settings.connectors, tool.name in draft.implied))
+    faults += access_faults(tool)
     if not (tool.connector or tool.handler or "://" in (tool.request or "")):
         cause = "has nothing to run. Give it `connector` with `request` or `sql`, or a `handler`."
         faults.append(("name", cause + hint(tool.name, draft.implied)))

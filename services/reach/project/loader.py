@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reach.contracts.snapshot import Snapshot
 from reach.core.keys import hash_key
+from reach.project.access_checks import access_origins, check_issuers
 from reach.project.assembly import assemble
 from reach.project.documents import Document, read_document
 from reach.project.draft import Draft
@@ -68,6 +69,7 @@ def load_project(folder: Path) -> Project:
     if not has_settings:
         # Without the connectors, every tool would seem to be at fault too.
         raise ProjectError(*draft.problems, files=draft.files)
+    check_issuers(draft)
     for importer in IMPORTERS:
         with draft.collecting():
             importer(draft)
@@ -96,6 +98,7 @@ def _snapshot(draft: Draft, keys: dict[str, str]) -> tuple[Snapshot, dict[str, s
         for name, who in settings.get(section, {}).items():
             who["key"] = hash_key(keys[name]) if name in keys else None
     settings, literals = lift_secrets(settings)
+    settings["origins"] = access_origins(draft)
     code = {*tool_files(draft.folder, ".py"), *(f for f in draft.files if f.suffix == ".py")}
     snapshot = Snapshot(**settings, tools=tools, layers=layers, code_stamp=stamp(sorted(code)))
     return snapshot, literals

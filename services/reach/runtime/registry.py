@@ -12,6 +12,7 @@ from reach.contracts.resilience import Health
 from reach.contracts.snapshot import Snapshot
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog, compose
+from reach.core.overrides import with_overrides
 from reach.runtime.bus import Bus
 from reach.runtime.snapshots import PROJECT_KEY, SnapshotReader
 from reach.runtime.storage import REGISTRY_BUCKET
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 # Keys are `<section>.<name>`.
 DISCOVERED = "discovered"  # a connector's tools that are only known at run time
+RULES = "rules"  # a tool's runtime rules
 HEALTH = "health"  # a tool's `Health`; a change here makes no new catalog
 
 _HEALTHY = Health()
@@ -115,7 +117,7 @@ class Registry:
             if connector in project.connectors
             for tool in wire.parse(tools)
         ]
-        self.catalog = compose(project, discovered, revision)
+        self.catalog = with_overrides(compose(project, discovered, revision), self.section(RULES))
         self.loaded.set()
         for listener in self._listeners:
             listener(self.catalog)

@@ -1,8 +1,5 @@
 """Deciding waiting calls: operators approve, and users confirm their own."""
 
-from typing import Annotated
-
-import msgspec
 from aiohttp import web
 
 from reach.contracts import wire
@@ -18,16 +15,11 @@ from reach.contracts.approvals import (
 from reach.core.approvals import as_approval
 from reach.door.answers import json_response, read_body
 from reach.door.gateway import Door
+from reach.door.paging import Page
 from reach.door.routing import Routes
 from reach.runtime.held import held_call, held_calls
 
 routes = Routes()
-_PAGING = ("offset", "limit")
-
-
-class _Page(msgspec.Struct, forbid_unknown_fields=True):
-    offset: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
-    limit: Annotated[int, msgspec.Meta(ge=1, le=2000)] = 2000
 
 
 async def _operator(door: Door, request: web.Request) -> Decider:
@@ -36,11 +28,10 @@ async def _operator(door: Door, request: web.Request) -> Decider:
 
 
 async def _page(door: Door, request: web.Request, decider: Decider) -> web.Response:
-    page = msgspec.convert(dict(request.query), _Page, strict=False)
+    page = Page.of(request)
     jobs, total = await held_calls(door.worker.redis, decider, page.offset, page.limit)
     approvals = [as_approval(job, door.worker.registry.catalog) for job in jobs]
-    end = page.offset + len(jobs)
-    return json_response(ApprovalPage(approvals, total, end if end < total else None))
+    return json_response(ApprovalPage(approvals, total, page.next(len(jobs), total)))
 
 
 async def _one(door: Door, request: web.Request, decider: Decider) -> web.Response:
@@ -54,7 +45,7 @@ async def _decide(door: Door, request: web.Request, decider: Decider) -> web.Res
     return json_response(await door.worker.bus.ask(DECIDE, decision, Decided, timeout=15))
 
 
-@routes.add("GET", "/v1/admin/approvals", query=_PAGING, answer=ApprovalPage)
+@routes.add("GET", "/v1/admin/approvals", query=Page.__struct_fields__, answer=ApprovalPage)
 async def list_approvals(door: Door, request: web.Request) -> web.Response:
     """The calls that wait for this operator, oldest first."""
     return await _page(door, request, await _operator(door, request))
@@ -72,7 +63,7 @@ async def decide_approval(door: Door, request: web.Request) -> web.Response:
     return await _decide(door, request, await _operator(door, request))
 
 
-@routes.add("GET", "/v1/confirmations", query=_PAGING, answer=ApprovalPage)
+@routes.add("GET", "/v1/confirmations", query=Page.__struct_fields__, answer=ApprovalPage)
 async def list_confirmations(door: Door, request: web.Request) -> web.Response:
     """The calls that wait for a user: the JWT's, or with a `confirm` key the `Reach-User`."""
     return await _page(door, request, await door.auth.user(request))

@@ -61,7 +61,8 @@ def _mismatch(value: Any, shape: Shape | None) -> str:
         return f"{text}; the nearest is {_listed(near)}" if near else text
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         return f"{text}, but got text that is not whole JSON of that kind"
-    return f"{text}, but got {'text' if isinstance(value, str) else kind_of(value)} that is not"
+    kind = kind_of(value)
+    return text if shape and kind in shape.kinds else f"{text} (got: {kind})"
 
 
 def _closest_branch(error: ValidationError) -> list[ValidationError]:

@@ -53,7 +53,7 @@ class Mender:
         valid = [reading for reading in readings if shape.accepts(reading.value)]
         if not valid:
             # Where one reading got further, its faults say more than the original's would.
-            partial = [r for r in readings if r.changes and isinstance(r.value, dict | list)]
+            partial = [reading for reading in readings if reading.changes]
             return partial[0] if len(partial) == 1 else Reading(value, [])
         best = [reading for reading in valid if not reading.wrapped] or valid
         is_plain = len(best) == 1 or len({wire.encode_sorted(r.value) for r in best}) == 1

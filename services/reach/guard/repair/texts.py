@@ -10,7 +10,7 @@ from reach.guard.intake import check_depth, too_deep
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+|`)(?:json[c5]?+|javascript|js)?+(.*)\1", re.S | re.I)
 # Matches whole strings too, so that a comma inside one is left alone.
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])', re.S)
+_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?|[\[{]\s*+,)|,(?=\s*+[}\]])', re.S)
 _NUMBER = re.compile(r"[+-]?(\d{1,400}(\.\d{1,400})?|\.\d{1,400})([eE][+-]?\d{1,2})?")
 _BOOLEANS = {"true": True, "false": False}
 
@@ -42,5 +42,5 @@ def scalars(text: str, kinds: list[str]) -> Iterator[Any]:
         number = Decimal(text)
         if "number" in kinds:
             yield wire.parse(str(number))
-        elif number == int(number):
+        elif number == int(number) and not text.endswith(".000"):  # 1.000 may be a thousand
             yield int(number)

@@ -1,0 +1,72 @@
+import argparse
+
+import msgspec
+
+from reach.cli.terminal import add_json, print_json, print_table, printable, say
+from reach.client.approvals import Approvals
+from reach.contracts import wire
+from reach.contracts.approvals import Approval
+from reach.contracts.codes import Code
+from reach.core.approvals import visible
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action", nargs="?", choices=("list", "show", "approve", "reject"), default="list"
+    )
+    parser.add_argument("approval_id", nargs="?", metavar="ID")
+    parser.add_argument("--note", help="kept in the audit; a rejection's also goes to the agent")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Exits with 1 if a decision did not take effect, as when rights were revoked meanwhile."""
+    if (args.action == "list") != (args.approval_id is None):
+        say("Give an ID with show, approve and reject. `reach approvals` lists them.")
+        return 2
+    inbox = Approvals()
+    if args.action == "list":
+        waiting = inbox.waiting()
+        print_json({"approvals": waiting}) if args.json else _print_list(waiting)
+        return 0
+    if args.action == "show":
+        approval = inbox.get(args.approval_id)
+        print_json(approval) if args.json else _print_one(approval)
+        return 0
+    decided = inbox.decide(args.approval_id, args.action == "approve", args.note)
+    went_through = decided.code is (Code.PENDING if decided.approved else Code.REJECTED)
+    if args.json:
+        print_json(decided)
+    elif went_through:
+        print(f"{'Approved' if decided.approved else 'Rejected'} the call {decided.call_id}.")
+    else:
+        say(printable(decided.error_msg))
+    return 0 if went_through else 1
+
+
+def _print_list(waiting: list[Approval]) -> None:
+    if not waiting:
+        say("No call waits for approval.")
+        return
+    rows = [
+        [a.approval_id, a.agent, a.tenant_id, a.user_id, a.tool, _short(a.reason), _arguments(a)]
+        for a in waiting
+    ]
+    print_table(["ID", "AGENT", "TENANT", "USER", "TOOL", "REASON", "ARGUMENTS"], rows)
+
+
+def _short(text: str | None) -> str | None:
+    return f"{text[:60]}…" if text and len(text) > 60 else text
+
+
+def _arguments(approval: Approval) -> str:
+    text = visible(wire.encode(approval.args).decode())
+    return text if len(text) <= 300 else f"({len(text)} characters: see `reach approvals show`)"
+
+
+def _print_one(approval: Approval) -> None:
+    for name, value in msgspec.structs.asdict(approval).items():
+        if value is not None and name != "args":
+            print(f"{name:13} {printable(value)}")
+    for line in msgspec.json.format(wire.encode(approval.args)).decode().split("\n"):
+        print(visible(line))

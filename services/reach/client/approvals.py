@@ -1,0 +1,51 @@
+"""The SDK for those who decide: operators, and applications that ask their users."""
+
+from urllib.parse import quote
+
+import msgspec
+
+from reach.client.admin import Admin
+from reach.contracts.approvals import Approval, Choice, Decided
+
+
+class _Inbox:
+    def __init__(self, api: Admin, path: str) -> None:
+        self._api = api
+        self._path = path
+
+    def waiting(self) -> list[Approval]:
+        """The calls that wait for a decision, oldest first."""
+        approvals = self._api.pages(self._path, "approvals")
+        return msgspec.convert(approvals, list[Approval])
+
+    def get(self, approval_id: str) -> Approval:
+        return self._api.fetch("GET", self._one(approval_id), Approval)
+
+    def decide(self, approval_id: str, approve: bool, note: str | None = None) -> Decided:
+        """Raises a `ReachError` with the code `conflict` if it was decided already."""
+        return self._api.fetch("POST", self._one(approval_id), Decided, Choice(approve, note))
+
+    def _one(self, approval_id: str) -> str:
+        return f"{self._path}/{quote(approval_id, safe='')}"
+
+
+class Approvals(_Inbox):
+    """An operator's inbox. The key needs the right `approve`."""
+
+    def __init__(self, url: str | None = None, key: str | None = None) -> None:
+        super().__init__(Admin(url, key), "approvals")
+
+
+class Confirmations(_Inbox):
+    """A user's inbox. The key is their own JWT, or one with the right `confirm` that names them."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        user_id: str | None = None,
+        tenant_id: str | None = None,
+    ) -> None:
+        headers = {"Reach-User": user_id or "", "Reach-Tenant": tenant_id or ""}
+        super().__init__(Admin(url, key, root="/v1", headers=headers), "confirmations")
