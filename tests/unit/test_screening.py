@@ -1,0 +1,188 @@
+"""What the executor does to a payload: validating, cleaning and masking."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reach.contracts.codes import ReachError
+from reach.contracts.shaping import CSV, HTML, JSON, MCP_CONTENT, TEXT, Payload
+from reach.core import documents
+from reach.core.masks.rules import Mask
+from reach.executor.screening import screen
+
+PHONE = "13912345678"
+LAST4 = (Mask("phone", "last4"),)
+
+
+def screened(body, masks=(), media_type=JSON, key=b"k", args=None):
+    if not isinstance(body, bytes):
+        body = (json.dumps(body) if media_type in (JSON, MCP_CONTENT) else body).encode()
+    return screen(Payload(body, media_type), masks, key, args)
+
+
+def masked(value, *masks, **options):
+    return json.loads(screened(value, masks, **options).body)
+
+
+@pytest.mark.parametrize(
+    ("style", "value", "shown"),
+    [
+        ("last4", PHONE, "***5678"),
+        ("last6", int(PHONE), "***345678"),
+        ("last4", "1234", "***"),
+        ("last4", [PHONE, None], ["***5678", None]),
+        ("last4", {"home": PHONE}, "***"),
+        ("email", "ann.lee@example.com", "a***@example.com"),
+        ("email", "ann@example.com, bob@example.com", "***"),
+        ("redact", True, "***"),
+    ],
+)
+def test_styles(style, value, shown):
+    assert masked({"a": [{"x": value}]}, Mask("x", style)) == {"a": [{"x": shown}]}
+
+
+def test_a_hash_is_steady_and_needs_the_key():
+    rows, mask = [{"x": PHONE}, {"x": int(PHONE)}, {"x": "other"}], Mask("x", "hash")
+    first, same, other = masked(rows, mask)
+    assert first == same != other
+    assert masked(rows, mask, key=b"another")[0] != first
+    assert masked(rows, mask, key=None)[0] == {"x": "***"}
+
+
+def test_a_path_masks_only_where_it_leads():
+    value = {"rows": [{"buyer": {"name": "Ann Lee"}, "item": {"name": "Lamp"}, "buyerName": "Bo"}]}
+    assert masked(value, Mask("buyer.name", "redact"))["rows"] == [
+        {"buyer": {"name": "***"}, "item": {"name": "Lamp"}, "buyerName": "***"}
+    ]
+
+
+def test_two_masks_on_one_field_show_no_more_than_either():
+    assert masked({"x": PHONE}, Mask("x", "last6"), Mask("X", "last4")) == {"x": "***5678"}
+    assert masked({"x": PHONE}, Mask("x", "last6"), Mask("x", "email")) == {"x": "***"}
+
+
+@pytest.mark.parametrize(
+    ("media_type", "body"),
+    [
+        (JSON, b'{"PHONE":"%b"}'),
+        (JSON, b'{"pho\\u006ee":"%b"}'),
+        (JSON, b'{"pho\\u0000ne":"%b"}'),
+        (JSON, b'{"phone":"%b","phone":"1"}'),
+        (JSON, b'\xef\xbb\xbf{"phone":"%b","x":NaN,"y":"\\ud800\xff"}'),
+        (JSON, b'{"phone": "%b", "cut off'),
+        (JSON, b'{"pho\\u006ee": {"home": ["%b"]}, oops'),
+        (JSON, b"[" * 5000 + b'{"phone":%b}' + b"]" * 5000),
+        (JSON, b'{"inner":"{\\"phone\\":\\"%b\\"}"}'),
+        (JSON, b'{"inner":"{\\"phone\\":\\"%b\\",\\"phone\\":null}"}'),
+        (JSON, b'{"log":"got {\\"phone\\": \\"%b\\"} from the API"}'),
+        (JSON, b'{"fields":[{"name":"Phone","value":"%b"}]}'),
+        (JSON, b'{"columns":["id","phone"],"rows":[[1,"%b"]]}'),
+        (JSON, b'{"values":[["id","phone"],[1,"%b"]]}'),
+        (JSON, b'{"note":"call%b now","%b":%b,"phone":"%b"}'),
+        (JSON, b'{"phone":"139-1234-5678","link":"tel:%b"}'),
+        (CSV, b'\xef\xbb\xbfid;"Phone"\r\n\r\n1;%b\r\n'),
+        (CSV, b"name,phone\nLee, Ann,%b\n"),
+        (CSV, b"Report of May\nname,phone\nAnn,%b\n"),
+        (TEXT, b"id,phone\n1,%b\n"),
+        (TEXT, b"Customer phone: %b, city: Oslo"),
+        (TEXT, b"GET /x?phone=%b&page=2"),
+        (TEXT, b"KeyError: {'phone': '%b'}"),
+        (TEXT, b"Key (phone)=(%b) already exists"),
+        (TEXT, b"phone:\n  - %b\ncity: Oslo"),
+        (TEXT, b"| id | phone |\n|---|---|\n| 1 | %b |\n"),
+        ("text/xml", b'<a><c:phone kind="home">%b</c:phone></a>'),
+        ("text/xml", b'<a phone="%b"/>'),
+        (HTML, b"<table><tr><th>Name<th>Phone<tr><td>Ann<td><b>%b</b></table>"),
+        (HTML, b"<dl><dt>Phone<dd>%b</dl>"),
+        (HTML, b"<table><tr><th>Name<td>Ann<tr><th>Phone<td>%b</table>"),
+        ("application/octet-stream", b'{"phone":"%b"}'),
+        (
+            MCP_CONTENT,
+            b'{"content":[{"type":"text","text":"Hi %b"}],"structuredContent":{"phone":"%b"}}',
+        ),
+    ],
+    ids=lambda value: str(value[:40]),
+)
+def test_no_form_gets_a_value_past_its_mask(media_type, body):
+    shown = screened(body.replace(b"%b", PHONE.encode()), LAST4, media_type).body.decode()
+    assert "1391234" not in shown
+    assert "***" in shown
+
+
+def test_what_no_mask_covers_is_untouched():
+    value = {
+        "phone": PHONE,
+        "phone_verified": True,
+        "text": "a, b\nc, d | e: f",
+        "json": '{"a": 1}',
+    }
+    assert masked(value, *LAST4) == value | {"phone": "***5678"}
+    assert (
+        screened(f'a,phone\r\n"x,y",{PHONE}\r\n', LAST4, CSV).body
+        == b'a,phone\r\n"x,y",***5678\r\n'
+    )
+    body = b'{"phone":null,"n":[1.10,123456789012345678901234567890,0.10000000000000000001]}'
+    assert screened(body, LAST4).body == body
+
+
+def test_a_masked_argument_is_hidden_where_it_is_echoed():
+    assert masked(f"No user {PHONE}.", *LAST4, args={"phone": PHONE}) == "No user ***5678."
+
+
+def test_patterns_inside_text():
+    masks = [Mask("a", "email", "email"), Mask("b", "last4", "card"), Mask("c", "redact", r"K-\d+")]
+    text = "写信给ann@example.com about 4111 1111 1111 1111 and K-77."
+    assert masked([text, 4111111111111111], *masks) == [
+        "写信给a***@example.com about ***1111 and ***.",
+        "***1111",
+    ]
+
+
+def test_media_blocks_pass_a_mask_and_other_binary_data_does_not():
+    image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    masks = Mask("data", "redact"), Mask("type", "redact")
+    assert masked({"content": [image]}, *masks, media_type=MCP_CONTENT) == {"content": [image]}
+    with pytest.raises(ReachError, match="withheld"):
+        screened(b"PK\x03\x04", LAST4, "application/zip")
+
+
+def test_a_huge_result_is_masked_like_a_small_one(monkeypatch):
+    rows = [{"phone": f"139{n:08}", "note": f"ring 139{n:08}\x07"} for n in range(200)]
+    value = {"list": rows, "map": {f"k{n}": row for n, row in enumerate(rows)}}
+    small = masked(value, *LAST4)
+    monkeypatch.setattr(documents, "LAZY_BYTES", 500)
+    assert masked(value, *LAST4) == small
+    assert small["list"][7] == {"phone": "***0007", "note": "ring ***0007"}
+
+
+def test_cleaning():
+    dirty = "a\x1b[31mb\x1b[0m\x00\x7f\x85\x1b]0;title\x07c\U000e0041\ud800"
+    assert masked({dirty: dirty}) == {"abc\ufffd": "abc\ufffd"}
+    fine = "\tline\r\n👩‍👩‍👧 é 中文 \u200f\u2028 \\u0000 \\b"
+    assert masked(fine) == fine
+    assert screened(fine, (), TEXT).body.decode() == fine
+
+
+@settings(max_examples=150)
+@given(
+    st.binary(max_size=12),
+    st.sampled_from([b"%b", b'"%b"', b'{"a":"\\%b"}', b"[1%b]"]),
+    st.booleans(),
+)
+def test_any_bytes_come_out_valid_and_clean(noise, form, has_masks):
+    payload = screened(form % noise, LAST4 if has_masks else ())
+    text = payload.body.decode()
+    if payload.media_type == JSON:
+        text = json.dumps(json.loads(text), ensure_ascii=False)
+        assert "\\u00" not in text.replace("\\\\", "")
+    assert not [c for c in text if (c < " " and c not in "\t\r\n") or "\x7f" <= c <= "\x9f"]
+
+
+@pytest.mark.parametrize(
+    "body", [b'"\\ud800"', b'"\\udc00x"', b"[1] x", b"[NaN]", b'"\xed\xa0\x80"']
+)
+def test_broken_json_is_never_passed_on_as_it_came(body):
+    payload = screened(body)
+    assert payload.body != body or payload.media_type == TEXT
