@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from reach import AsyncClient, ReachError
+from tests.support.processes import is_gone
 from tests.support.results import orders
 from tests.support.stack import Stack, eventually, key_of
 
@@ -190,7 +191,4 @@ async def test_child_processes_end_with_their_worker(stack):
     assert children
     stack.kill("summarizer")
 
-    def is_gone(child):
-        return not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
-
-    await eventually(lambda: all(map(is_gone, children)))
+    await eventually(lambda: all(is_gone(child.pid) for child in children))

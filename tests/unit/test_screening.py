@@ -75,7 +75,7 @@ def test_two_masks_on_one_field_show_no_more_than_either():
         (JSON, b'{"pho\\u006ee": {"home": ["%b"]}, oops'),
         (JSON, b"[" * 5000 + b'{"phone":%b}' + b"]" * 5000),
         (JSON, b'{"inner":"{\\"phone\\":\\"%b\\"}"}'),
-        (JSON, b'{"inner":"{\\"phone\\":\\"%b\\",\\"phone\\":null}"}'),
+        (JSON, b'{"inner":"{\\"phone\\":\\"%b\\",\\"phone\\":1}"}'),
         (JSON, b'{"log":"got {\\"phone\\": \\"%b\\"} from the API"}'),
         (JSON, b'{"fields":[{"name":"Phone","value":"%b"}]}'),
         (JSON, b'{"columns":["id","phone"],"rows":[[1,"%b"]]}'),

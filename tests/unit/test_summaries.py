@@ -184,8 +184,9 @@ ORDER = {"id": 1, "status": "open", "customer": {"name": "N", "city": "C"}, "not
         ),
         ({"n": 1, "rows": [ORDER]}, {"keep": ["rows[].id"]}, {"rows": [{"id": 1}]}),
         (ORDER | {"lines": [{"id": 5}]}, {"keep": ["id", "note"]}, {"id": 1, "note": "n"}),
+        ({"total": 0, "rows": []}, {"keep": ["id"]}, {"total": 0, "rows": []}),
         ({"data": ORDER}, {"keep": ["id"]}, {"data": {"id": 1}}),
-        ({k: ORDER for k in "abc"}, {"keep": ["id"]}, {k: {"id": 1} for k in "abc"}),
+        (dict.fromkeys("abc", ORDER), {"keep": ["id"]}, {k: {"id": 1} for k in "abc"}),
         (
             {"rows": [ORDER]},
             {"drop": ["note", "customer.name", "status"]},

@@ -35,12 +35,22 @@ class LazyList(list[Any]):
         held = super().__getitem__(index)
         return LazyList(held) if isinstance(index, slice) else _parse(held)
 
+    def __reversed__(self) -> Iterator[Any]:
+        return map(_parse, super().__reversed__())
+
+    def __contains__(self, item: object) -> bool:
+        return item in iter(self)
+
     def has_lists(self) -> bool:
         return any(_opening(item) == "[" for item in super().__iter__())
 
 
 class LazyDict(dict[str, Any]):
     """Holds its values as `Raw`, which is also how they are encoded."""
+
+    def __iter__(self) -> Iterator[str]:
+        # Without an `__iter__` of its own, `dict.update` would copy the values as they are held.
+        return super().__iter__()
 
     def __getitem__(self, key: str) -> Any:
         return load(super().__getitem__(key))

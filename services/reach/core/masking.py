@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from reach.contracts import wire
@@ -17,6 +18,9 @@ from reach.core.masks.rules import HIDDEN, Mask, compiled, hide
 
 _Path = tuple[str, ...]
 _NAMING_KEYS = ("name", "key", "field", "Name", "Key")
+_HEADER_KEYS = ("columns", "headers", "header", "fields")
+_ROW_KEYS = ("rows", "data", "values")
+_LONGEST_NAME = 80
 _is_field_name = re.compile(r"[a-z_][A-Za-z_]*").fullmatch
 
 
@@ -77,6 +81,8 @@ class Masker:
         if isinstance(value, str):
             return self._text(value, parents)
         if isinstance(value, list):
+            if len(value) > 1 and (styles := self._column_styles(value[0], parents)):
+                return list_like(value, chain(value[:1], self._rows(value[1:], styles, parents)))
             return list_like(value, (self._fields(item, parents) for item in value))
         if isinstance(value, dict):
             return dict_like(value, self._members(value, parents))
@@ -94,9 +100,34 @@ class Masker:
                 style = next(filter(None, (rules.style_at(parents, name) for name in names)), None)
             if style:
                 item = self.hidden(item, style)
+            elif key in _ROW_KEYS and isinstance(item, list):  # {"columns": [...], "rows": [[...]]}
+                headers = (self._column_styles(value.get(k), parents) for k in _HEADER_KEYS)
+                styles, below = next(filter(None, headers), None), (*parents, key)
+                rows = self._rows(item, styles, below) if styles else self._fields(item, below)
+                item = list_like(item, rows) if styles else rows
             else:
                 item = self._fields(item, (*parents, key)[-rules.reach :] if rules.reach else ())
             yield self.patterns(key) if rules.patterns else key, item
+
+    def _column_styles(self, header: Any, parents: _Path) -> list[MaskStyle | None] | None:
+        """If this is a list of column names, and a mask covers one of them."""
+        if type(header) is not list:
+            return None
+        names = [name.get("name") if isinstance(name, dict) else name for name in header]
+        if not all(isinstance(name, str) and len(name) <= _LONGEST_NAME for name in names):
+            return None
+        styles = [self._rules.style_at(parents, str(name)) for name in names]
+        return styles if any(styles) else None
+
+    def _rows(self, rows: list[Any], styles: list[MaskStyle | None], at: _Path) -> Iterable[Any]:
+        for row in rows:
+            if isinstance(row, list):
+                cells = zip(row, chain(styles, repeat(None)), strict=False)
+                yield [
+                    self.hidden(c, style) if style else self._fields(c, at) for c, style in cells
+                ]
+            else:
+                yield self._fields(row, at)
 
     def _text(self, text: str, parents: _Path) -> str:
         if text.lstrip().startswith(("{", "[")) and (inner := _inner_json(text)) is not None:
@@ -104,6 +135,8 @@ class Masker:
             # Written anew also if a key is repeated: the text holds a value that was not parsed.
             written = wire.encode(masked).decode()
             return text if masked == inner and written.count(":") == text.count(":") else written
+        if not self._rules.is_mentioned(text):
+            return self.patterns(text)
         if "\n" in text and looks_like_csv(text):
             return self.mask_table(text)
         if "|" in text:

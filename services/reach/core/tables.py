@@ -11,16 +11,17 @@ csv.field_size_limit(MAX_RESULT_BYTES)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
-def lines_of(text: str) -> Iterator[str]:
+def _lines_of(text: str) -> Iterator[str]:
     """The lines with their endings, one at a time."""
     return (line[0] for line in _LINE.finditer(text))
 
 
 def delimiter_of(text: str) -> str:
-    header = re.sub(r'"[^"]*"', "", text[:8192]).lstrip("\r\n").partition("\n")[0]
-    return max(",;\t", key=header.count)
+    """The one that the first line with any has most of."""
+    first = re.search(r"[,;\t].*", re.sub(r'"[^"]*"', "", text[:8192]))
+    return max(",;\t", key=first[0].count) if first else ","
 
 
 def read_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     """The rows that hold anything."""
-    return (row for row in csv.reader(lines_of(text), delimiter=delimiter) if any(row))
+    return (row for row in csv.reader(_lines_of(text), delimiter=delimiter) if any(row))

@@ -5,6 +5,7 @@ from typing import Any
 
 from reach.contracts import wire
 from reach.core.tokens import estimate_tokens
+from reach.summarizer.records import Step
 
 GAP = "…"
 # The estimate may be a fifth too low, and a budget must hold as a model counts.
@@ -12,7 +13,10 @@ SAFE_SHARE = 0.78
 
 _MARK_TOKENS = 9
 _LEAST_TOKENS = 14
-_FIELD_TEXT_TOKENS = 40
+_FIELD_TOKENS = 40
+_MOST_KEYS = 100
+_MOST_ITEMS = 20
+_FOCUS_SHARE = 0.8
 _MOST_BYTES_PER_TOKEN = 8
 
 
@@ -45,15 +49,18 @@ def start_of(text: str, room: int) -> str:
     return text[:low]
 
 
-def abridge(value: Any, room: int) -> Any:
-    """May pass `room` by a mark or two, so a caller measures what it gets."""
+def abridge(value: Any, room: int, focus: tuple[Step, ...] = ()) -> Any:
+    """May pass `room` by a mark or two, so a caller measures what it gets.
+
+    What lies at `focus` gets most of the room.
+    """
     room = max(room, _MARK_TOKENS)
     if cost(value, room) <= room:
         return value
     if isinstance(value, list):
         return _some_items(value, room)
     if isinstance(value, dict):
-        return _some_fields(value, room)
+        return _some_fields(value, room, focus)
     text = value if isinstance(value, str) else str(value)
     start = start_of(text, room - _MARK_TOKENS)
     return f"{start}{GAP} ({len(text) - len(start)} more characters)"
@@ -61,14 +68,14 @@ def abridge(value: Any, room: int) -> Any:
 
 def _record_share(room: int) -> int:
     """Three records with their main fields say more than one with all of them."""
-    return max(room // 3, min(room, 110))
+    return max(room // 3, min(room, 130))
 
 
 def _some_items(items: list[Any], room: int) -> list[Any]:
     shown: list[Any] = []
     left = room - _MARK_TOKENS
     share = left if len(items) == 1 else _record_share(left)
-    for item in items:
+    for item in islice(items, _MOST_ITEMS):
         if cost(item, share) > share:
             if left < max(share * 0.6, _LEAST_TOKENS):
                 break
@@ -88,29 +95,34 @@ def _is_dull(value: Any) -> bool:
     return value is None or (isinstance(value, list | dict) and not value)
 
 
-def _some_fields(fields: dict[str, Any], room: int) -> dict[str, Any]:
+def _some_fields(fields: dict[str, Any], room: int, focus: tuple[Step, ...]) -> dict[str, Any]:
     left = room - _MARK_TOKENS
-    first = dict(islice(fields.items(), min(max(room, 0), 100)))
-    telling = [key for key, value in first.items() if not _is_dull(value)]
-    large = [key for key in telling if cost(first[key], _FIELD_TEXT_TOKENS) > _FIELD_TEXT_TOKENS]
+    first = dict(islice(fields.items(), min(room, _MOST_KEYS)))
     shown: dict[str, Any] = {}
 
-    def take(key: str, value: Any, reserve: int = 0) -> None:
+    def take_whole(key: str, reserve: int = 0) -> None:
         nonlocal left
-        if (needed := cost({key: value}, left) - 1) < left - reserve:
-            shown[key] = value
+        if key not in shown and (needed := cost({key: first[key]}, left) - 1) < left - reserve:
+            shown[key] = first[key]
             left -= needed
 
+    def take_part(key: str, share: int, below: tuple[Step, ...] = ()) -> None:
+        nonlocal left
+        if key not in shown and (share := share - tokens_of(key)) >= _LEAST_TOKENS:
+            shown[key] = abridge(first[key], share, below)
+            left -= tokens_of({key: shown[key]}) - 1
+
+    if focus and focus[0] in first:
+        take_part(str(focus[0]), int(left * _FOCUS_SHARE), focus[1:])
+    telling = [key for key, value in first.items() if not _is_dull(value) and key not in shown]
+    large = [key for key in telling if cost(first[key], _FIELD_TOKENS) > _FIELD_TOKENS]
     small = [key for key in telling if key not in large]
     for key in small:
-        take(key, first[key], reserve=room // 3 if large else 0)
+        take_whole(key, reserve=room // 4 if large else 0)
     for number, key in enumerate(large):
-        share = max(left // min(len(large) - number, 4), min(left, _FIELD_TEXT_TOKENS))
-        if (share := share - tokens_of(key) - 3) >= _LEAST_TOKENS:
-            take(key, abridge(first[key], share))
+        take_part(key, max(left // min(len(large) - number, 4), min(left, _FIELD_TOKENS)))
     for key in [*small, *first]:
-        if key not in shown:
-            take(key, first[key])
+        take_whole(key)
     shown = {key: shown[key] for key in first if key in shown}
     rest = len(fields) - len(shown)
     return shown | {GAP: f"{rest} more keys"} if rest else shown

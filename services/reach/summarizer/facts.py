@@ -9,6 +9,7 @@ from reach.summarizer.fields import Tally, tally
 from reach.summarizer.records import Collection, collections, rough_size
 
 _MOST_LISTS = 5
+_FEW_FIELDS = 24
 _NOTE_TOKENS = 8
 
 
@@ -61,6 +62,12 @@ class Facts:
                 self._fields[name] = told = tallied.facts(len(records.value))
                 ranks[name] = _rank(field, tallied, told)
         self._ranked = sorted(ranks, key=ranks.__getitem__)
+        # Past the first few dozen fields, links only take room from the preview.
+        self._ranked[_FEW_FIELDS:] = [n for n in self._ranked[_FEW_FIELDS:] if not _is_link(n)]
+
+
+def _is_link(name: str) -> bool:
+    return name.lower().endswith(("url", "uri", "href", "self"))
 
 
 def _rank(field: Field, tallied: Tally, told: dict[str, Any]) -> float:
@@ -74,6 +81,6 @@ def _rank(field: Field, tallied: Tally, told: dict[str, Any]) -> float:
         kind = 2 if tallied.is_label and tallied.is_numeric and not categories else 0.5
     else:
         kind = 2.5
-    if any(name.startswith("http") for name in categories) or "url" in name_of(field).lower():
+    if _is_link(name_of(field)):
         kind += 3
     return kind + len(field)

@@ -104,7 +104,11 @@ class Tally:
         counts = self._counts
         if not counts or 2 * len(counts) > self._present + 1:
             return {}
-        if self.is_numeric and (Decimal in self._types or len(counts) > _MOST_NUMBER_CATEGORIES):
+        is_scale = (
+            len(counts) <= _MOST_NUMBER_CATEGORIES <= self._present and Decimal not in self._types
+        )
+        is_timestamp = self._dates and ":" in self._dates[0]
+        if (self.is_numeric and not is_scale) or is_timestamp:
             return {}
         named = {
             value if isinstance(value, str) else wire.encode(value).decode(): count

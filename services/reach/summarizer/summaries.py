@@ -90,7 +90,7 @@ def _outline(value: Any) -> tuple[str, int, Draft]:
         sentence = f"A text of {lines} lines; the preview is its start. Read on with find_result."
         return sentence, lines, partial(_draft_text, value, lines)
     records = find_records(value)
-    draft = partial(_draft_value, value, Facts(value, records))
+    draft = partial(_draft_value, value, Facts(value, records), records)
     if records is None:
         sentence = (
             f"A large value; {GAP} marks what is left out. Query or search it with find_result."
@@ -115,9 +115,11 @@ def _draft_text(text: str, lines: int, room: int) -> tuple[dict[str, Any], str]:
     return facts | {"characters_shown": len(start)}, start
 
 
-def _draft_value(value: Any, facts: Facts, room: int) -> tuple[dict[str, Any], Any]:
+def _draft_value(
+    value: Any, facts: Facts, records: Collection | None, room: int
+) -> tuple[dict[str, Any], Any]:
     told = facts.within(int(room * _FACTS_SHARE))
-    return told, abridge(value, room - tokens_of(told))
+    return told, abridge(value, room - tokens_of(told), records.steps if records else ())
 
 
 def _fitted(summary: Summary, draft: Draft, aggregates: dict[str, Any], room: int) -> Summary:

@@ -34,21 +34,21 @@ def _keep(value: Any, tree: Tree) -> Any:
         keys = {key for item in islice(objects, 100) if isinstance(item, dict) for key in item}
         return len(keys & tree.keys())
 
-    scored = [(matches(members(found.value)), found) for found in collections(value)]
-    best = max((score for score, _ in scored), default=0)
-    at_top = matches([value])
-    places = [found.steps for score, found in scored if score == best]
-    # On a tie, an order with `id` and `total` is no wrapper of its lines, but a lone `status` is.
-    if (
-        not best
-        or at_top > best
-        or at_top == best > 1
-        or (at_top == best and "id" in tree.keys() & value)
-    ):
+    if not isinstance(value, dict) or "*" in tree:
         return _only(value, tree)
-    for steps in places:
-        value = _only_at(value, steps, tree)
-    return value
+    scored = [(matches(members(found.value)), found.steps) for found in collections(value)]
+    in_records, at_top = max((score for score, _ in scored), default=0), matches([value])
+    # On a tie, an order with an id is no wrapper of its lines, but an object with a status may be.
+    is_record = at_top > 1 or ("id" in tree and "id" in value)
+    if in_records > at_top or (in_records == at_top > 0 and not is_record):
+        for steps in (steps for score, steps in scored if score == in_records):
+            value = _only_at(value, steps, tree)
+        return value
+    inner = {key: item for key, item in value.items() if isinstance(item, dict) or item == []}
+    wraps_more = any(matches([item]) > at_top for item in inner.values())
+    if inner and not is_record and inner.keys().isdisjoint(tree) and (wraps_more or not at_top):
+        return dict(value.items()) | {key: _keep(item, tree) for key, item in inner.items()}
+    return _only(value, tree)
 
 
 def _only_at(value: Any, steps: tuple[Step, ...], tree: Tree) -> Any:

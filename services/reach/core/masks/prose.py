@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, islice, takewhile
 
 from reach.contracts.shaping import MaskStyle
 from reach.core.masks.rules import HIDDEN, Rules
@@ -12,14 +13,17 @@ from reach.core.tables import delimiter_of, read_rows
 Hide = Callable[[str, MaskStyle], str]
 
 _SEPARATOR = re.compile(r"""[:=：]|(?<=[\w"'])>|\t""")
-_LABEL = re.compile(r"""[^:=：<>\t\n,;{}()]*$""")
+_LABEL_BACKWARDS = re.compile(r"""\)?[^:=：<>\t\n,;{}()]*""")
 _ELEMENT = re.compile(r"<([\w:.-]+)[^<>]*$")
 _LONGEST_LABEL = 80
+_TITLE_ROWS = 10
 _LEAD = re.compile(r"""[=>]?(?:\*\*)?(?:\s*(?=["'\[{\d+])|[ \t]*)""")
 _QUOTED = re.compile(r"""(\\*["'])((?:(?!\1)(?:\\.|[^\\]))*+)""", re.DOTALL)
 _BARE_IN_JSON = re.compile(r"[^,}\]\r\n]*")
 _BARE_IN_QUERY = re.compile(r"""(?:[^\s&;,"'<>]| (?![\w.-]+=))*""")
 _BARE_IN_PROSE = re.compile(r"""(?:[^\r\n\t,;|"，；。]|,(?! ?[\w ]{1,30}[:=]))*""")
+_IN_PARENTHESES = re.compile(r"[^)\r\n]*")
+_INDENTED_BLOCK = re.compile(r"(?:[|>]-?)?(?:\r?\n(?:[ \t]|- )[^\r\n]*)+")
 _BRACKET = re.compile(r""""(?:\\.|[^\\"])*+"|[\[\]{}]""")
 
 
@@ -48,8 +52,8 @@ def mask_labelled(text: str, rules: Rules, hide: Hide) -> str:
 
 
 def _label_of(before: str, separator: str) -> str:
-    label = None if separator == ">" else _LABEL.search(before)
-    return label[0] if label else ""
+    length = 0 if separator == ">" else _end(_LABEL_BACKWARDS, before[::-1], 0)
+    return before[len(before) - length :]
 
 
 def _value_after(text: str, start: int, last: str, separator: str) -> tuple[int, int]:
@@ -63,6 +67,10 @@ def _value_after(text: str, start: int, last: str, separator: str) -> tuple[int,
             if depth == 0:
                 return start, mark.end()
         return start, len(text)
+    if last == ")" and text.startswith("(", start):  # as databases say it: (phone)=(1)
+        return start + 1, _end(_IN_PARENTHESES, text, start + 1)
+    if block := _INDENTED_BLOCK.match(text, start):
+        return block.span()
     if last in "\"'":
         return start, _end(_BARE_IN_JSON, text, start)
     return start, _end(_BARE_IN_QUERY if separator == "=" else _BARE_IN_PROSE, text, start)
@@ -77,6 +85,12 @@ def mask_csv(text: str, rules: Rules, hide: Hide) -> str:
     """Masks the columns that the first row names. Text that names none is returned as it is."""
     delimiter = delimiter_of(text)
     rows = read_rows(text, delimiter)
+    top = list(islice(rows, _TITLE_ROWS))
+    # A title or a date may stand above the header, in rows with fewer cells.
+    titles = list(takewhile(lambda row: sum(map(bool, row)) == 1, top))
+    if len(titles) == len(top) or (titles and _style_of_cell(rules, titles[0][0])):
+        titles = []
+    rows = chain(top[len(titles) :], rows)
     header = next(rows, [])
     styles = [rules.style_at((), name) or _style_of_cell(rules, name) for name in header]
     if not any(styles):
@@ -84,7 +98,7 @@ def mask_csv(text: str, rules: Rules, hide: Hide) -> str:
     output = io.StringIO()
     ending = "\r\n" if "\r\n" in text else "\n"
     writer = csv.writer(output, delimiter=delimiter, lineterminator=ending)
-    writer.writerow(header)
+    writer.writerows([*titles, header])
     for row in rows:
         if len(row) > len(header):
             # A stray delimiter has moved the cells, so any of the later ones may be a masked one.

@@ -64,8 +64,16 @@ class Rules:
         ]
         # How many keys above a field can matter.
         self.reach = max((len(steps) for steps, _ in self._paths), default=1) - 1
+        # Text without one of these has no label that a mask names.
+        literals = (max(_last_name(steps).split("*"), key=len) for steps, _ in self._paths)
+        spellings = (r"[\W_]{0,3}".join(map(re.escape, literal)) for literal in literals)
+        self._mention = re.compile("|".join(spellings) if self._paths else "(?!)")
         self.style_at = lru_cache(4096)(self._style_at)
         self.style_of_label = lru_cache(4096)(self._style_of_label)
+
+    def is_mentioned(self, text: str) -> bool:
+        """A quick look, which spares most texts the search for labels and tables."""
+        return self._mention.search(unicodedata.normalize("NFKC", text).casefold()) is not None
 
     def _style_at(self, parents: tuple[str, ...], key: str) -> MaskStyle | None:
         """A path matches wherever it ends, and so does its flat spelling, `customer_phone`."""
@@ -84,9 +92,12 @@ class Rules:
         return _strictest(
             style
             for steps, style in self._paths
-            for name in [next((step for step in reversed(steps) if step != "*"), "*")]
-            if any(fnmatchcase(ending, name) for ending in endings)
+            if any(fnmatchcase(ending, _last_name(steps)) for ending in endings)
         )
+
+
+def _last_name(steps: list[str]) -> str:
+    return next((step for step in reversed(steps) if step != "*"), "*")
 
 
 def _steps(name: str) -> list[str]:
