@@ -6,6 +6,7 @@ from functools import cached_property, wraps
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticUndefined
 
 from reach.contracts.limits import DAY_MS, HOUR_MS
 
@@ -25,6 +26,13 @@ class Model(BaseModel):
         serialize_by_alias=True,
         coerce_numbers_to_str=True,
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        # pydantic deep-copies a default `[]` for each instance: most of what a tool costs to make.
+        for field in cls.model_fields.values():
+            if field.default in ([], {}):
+                field.default, field.default_factory = PydanticUndefined, type(field.default)
 
     @cached_property
     def memo(self) -> dict[Any, Any]:
