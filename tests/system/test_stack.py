@@ -110,6 +110,14 @@ async def test_key_replaces_one_line_of_the_env_file(tmp_path):
     assert "written out in reach.yaml" in (await reach("key", "b", cwd=tmp_path)).stderr
 
 
+async def test_check_fails_where_only_a_part_of_the_project_would_work(tmp_path):
+    write_project(tmp_path, "agents: {a: {key: '${NOT_YET}'}}", {"tools/a.py": "x = 1\ndef ("})
+    done = await reach("check", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "reach key a" in done.stderr
+    assert "tools/a.py:2" in done.stderr
+
+
 async def test_check_gives_each_weakness_its_place_and_fix(tmp_path):
     main = """
         agents: {a: {tools: [drop, good, godo]}}

@@ -27,6 +27,7 @@ GET = "connector: shop, request: GET /a"
         ("agents:\n  a.b: {}", "3: 'a.b' can't be a name"),
         ("agents: {a: {}}\noperators: {a: {}}", "3: 'a' names both"),
         ("agents:\n  a: {key: same}\n  b: {key: same}", "4: 'b' has the same key as 'a'"),
+        (f"tools:\n  a: {{{GET}, when: }}", "3: 'when' has no value"),
         ("tools: [a]", "2: tools: expected each tool's name"),
         (f"tools:\n  get_call: {{{GET}}}", "3: 'get_call' is a built-in"),
         (f"tools:\n  查询: {{{GET}}}", "3: '查询' can't be a name"),

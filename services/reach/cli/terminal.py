@@ -1,6 +1,7 @@
 """What every command shares: data on standard output, and trouble on standard error."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -19,6 +20,8 @@ class CommandError(Exception):
 
 
 def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return run(args)
     except (CommandError, ProjectError, ReachError) as error:
@@ -29,6 +32,11 @@ def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        if not error.filename:
+            raise
+        say(f"{error.filename}: {error.strerror}.")
+        return 1
 
 
 def say(message: str) -> None:

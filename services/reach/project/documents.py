@@ -39,8 +39,19 @@ class Document:
         return Problem(self.place(trail), cause)
 
 
+_parsed: dict[str, tuple[bytes, Document]] = {}
+
+
 def read_document(path: Path, name: str) -> Document:
-    reader = YamlReader(read_bytes(path, name), name, strict=True)
+    """An unchanged file is not parsed again, so nothing may change a document's value."""
+    data = read_bytes(path, name)
+    if name not in _parsed or _parsed[name][0] != data:
+        _parsed[name] = data, _parse_document(data, name)
+    return _parsed[name][1]
+
+
+def _parse_document(data: bytes, name: str) -> Document:
+    reader = YamlReader(data, name, strict=True)
     value = reader.read()
     if not isinstance(value, dict | None):
         raise ProjectError(Problem(f"{name}:1", "Expected keys with values, such as `tools:`."))

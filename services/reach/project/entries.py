@@ -13,7 +13,7 @@ from reach.project.formats.capability import is_capability_file, read_capability
 from reach.project.formats.handler import is_handler_file, read_handler_file
 from reach.project.formats.translation import Translation
 from reach.project.names import name_fault
-from reach.project.settings import without_blanks
+from reach.project.settings import blank_protections, without_blanks
 from reach.project.validation import checked
 from reach.project.variables import fill
 
@@ -80,6 +80,7 @@ def _read_entry(draft: Draft, document: Document, name: str, stated: Any, trail:
         draft.entered.add(name)
         if defines:
             draft.defined.add(name)
+    draft.problems += blank_protections(stated, document, trail)
     filled = fill(draft, document, without_blanks(stated), ["tools", name])
     fields = checked(ToolEntry, filled, document, trail).model_dump(exclude_unset=True)
     origins = {field: document.place([*trail, field]) for field in fields}

@@ -1,5 +1,6 @@
 """Loads a project folder."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from reach.project.draft import Draft
 from reach.project.entries import read_entries
 from reach.project.environment import check_env_file, keep_literals, read_environment
 from reach.project.files import PROJECT_FILE, project_file, stamp, tool_files
+from reach.project.formats.handler import require_what_handlers_need
 from reach.project.identities import read_keys
 from reach.project.openapi.connectors import import_openapi
 from reach.project.problems import Problem, ProjectError
@@ -24,6 +26,7 @@ from reach.project.settings import read_settings
 # `draft.files` and `draft.warnings`, and may raise `ProjectError`.
 IMPORTERS: list[Callable[[Draft], None]] = [
     import_functions,
+    require_what_handlers_need,
     import_openapi,
 ]
 
@@ -47,6 +50,12 @@ class Project:
     places: dict[str, str]
     main: Document
 
+    @property
+    def faults(self) -> list[Problem]:
+        """What keeps a part of the project from working, although the rest loads."""
+        in_code = (each for each in self.warnings if each.position[0].endswith(".py"))
+        return [*self.unset.values(), *in_code]
+
     def to_publish(self) -> Snapshot:
         """The snapshot, once the secrets that it refers to are where workers will look."""
         secrets_stamp = keep_literals(self.folder, self.literals)
@@ -55,6 +64,15 @@ class Project:
 
 def load_project(folder: Path) -> Project:
     """Raises `ProjectError` with the file, line and cause of each fault."""
+    # Nothing made here is garbage, and scanning it again and again slows a large load by a fifth.
+    gc.disable()
+    try:
+        return _load(folder.resolve())
+    finally:
+        gc.enable()
+
+
+def _load(folder: Path) -> Project:
     draft = Draft(
         folder, read_environment(folder), read_document(project_file(folder), PROJECT_FILE)
     )

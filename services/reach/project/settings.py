@@ -9,8 +9,10 @@ from pydantic import ValidationError
 from reach.contracts.names import did_you_mean
 from reach.contracts.snapshot import ProjectSettings
 from reach.core.placeholders import MissingVariable, expand
+from reach.project.documents import Document, Trail
 from reach.project.draft import Draft
 from reach.project.names import name_fault
+from reach.project.problems import Problem
 from reach.project.secrets import is_secret, map_texts
 from reach.project.validation import checked, written_trail
 from reach.project.variables import fill
@@ -25,6 +27,14 @@ def without_blanks(entry: Any) -> Any:
     return {key: value for key, value in entry.items() if value is not None}
 
 
+def blank_protections(entry: Any, document: Document, trail: Trail) -> list[Problem]:
+    return [
+        document.problem([*trail, key], f"'{key}' has no value. Give it one, or remove the line.")
+        for key in ("when", "approval", "tenant")
+        if isinstance(entry, dict) and entry.get(key, "") is None
+    ]
+
+
 def read_settings(draft: Draft) -> None:
     main, stated = draft.main, {}
     for key, value in main.value.items():
@@ -36,8 +46,10 @@ def read_settings(draft: Draft) -> None:
     for section in ("agents", "operators", "connectors"):
         if isinstance(entries := stated.get(section), dict):
             stated[section] = {name: without_blanks(entry) for name, entry in entries.items()}
-            faults = ((name, name_fault(name)) for name in entries)
-            draft.problems += (main.problem([section, name], why) for name, why in faults if why)
+            for name, entry in entries.items():
+                draft.problems += blank_protections(entry, main, [section, name])
+                if cause := name_fault(name):
+                    draft.problems.append(main.problem([section, name], cause))
     filled = _with_typed_values(fill(draft, main, stated), draft.environment)
     draft.settings = checked(ProjectSettings, filled, main)
 
@@ -51,11 +63,11 @@ def _with_typed_values(settings: dict[str, Any], environment: dict[str, str]) ->
     else:
         return settings
 
-    def fill_refused(text: str, trail: Any) -> str:
-        if trail in refused and not is_secret(trail):
+    def fill_refused(text: str, trail: Trail) -> str:
+        if (fault := refused.get(tuple(trail))) and not is_secret(trail):
             with suppress(MissingVariable):
                 filled: str = expand(text, environment)
-                if _is_setting(filled) or refused[trail] == "literal_error" or trail[-1] == "pool":
+                if _is_setting(filled) or fault == "literal_error" or trail[-1] == "pool":
                     return filled
         return text
 

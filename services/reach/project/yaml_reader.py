@@ -171,9 +171,15 @@ class YamlReader:
         cause = f"Not valid YAML: {error.problem}"
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
-        source = b"".join(self._data.splitlines()[line : line + 1])
+        lines = self._data.splitlines()
+        source, nearby = (
+            b"".join(lines[line : line + 1]),
+            b"".join(lines[max(line - 1, 0) : line + 1]),
+        )
         if source.lstrip(b" ").startswith(b"\t"):
             cause += ". Indent with spaces, not tabs"
+        elif any(space.encode() in nearby for space in "\xa0\u3000："):
+            cause += ". This line or the one above has a no-break or full-width space or colon"
         elif "flow" in (error.context or "") and source.count(b"{") > source.count(b" {"):
             cause += ". Inside {...} or [...], a value such as ${NAME} needs quotes"
         return self._error(line, cause + ".")

@@ -6,7 +6,7 @@ from reach.contracts.tools import Tool
 from reach.core.schemas import visible_schema
 from reach.project.advice import KINDS, Advice, advise
 from reach.project.loader import Project, load_project
-from reach.project.problems import ProjectError
+from reach.project.problems import Problem, ProjectError
 
 _MOST_NAMED = 12
 
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Exits with 1 if the project does not load, or if a variable that it needs is not set."""
+    """Exits with 1 if the project does not load, or if a variable or a Python file fails it."""
     try:
         project = load_project(args.folder)
     except ProjectError as error:
@@ -29,20 +29,20 @@ def run(args: argparse.Namespace) -> int:
         )
         return 1
     advice = advise(project)
-    is_ok = not project.unset and not (args.strict and (advice or project.warnings))
+    is_ok = not project.faults and not (args.strict and (advice or project.warnings))
     if args.json:
         print_json(_report(project, advice) | {"ok": is_ok})
     else:
         _print(project, advice)
-        if project.unset:
-            raise ProjectError(*project.unset.values())
+        if project.faults:
+            raise ProjectError(*project.faults)
     return 0 if is_ok else 1
 
 
 def _report(project: Project, advice: list[Advice]) -> dict[str, Any]:
     return {
-        "errors": list(project.unset.values()),
-        "warnings": project.warnings,
+        "errors": project.faults,
+        "warnings": _warnings(project),
         "advice": [
             each._asdict() | dict(zip(("cause", "fix"), KINDS[each.kind], strict=True))
             for each in advice
@@ -52,6 +52,11 @@ def _report(project: Project, advice: list[Advice]) -> dict[str, Any]:
             for tool in project.snapshot.tools.values()
         ],
     }
+
+
+def _warnings(project: Project) -> list[Problem]:
+    faults = set(project.faults)
+    return [each for each in project.warnings if each not in faults]
 
 
 def _preview(tool: Tool) -> dict[str, Any]:
@@ -76,8 +81,8 @@ def _print(project: Project, advice: list[Advice]) -> None:
     for name, config in snapshot.connectors.items():
         if config.type == "mcp":
             print(f"{name}_*: listed by its MCP server once `reach up` runs")
-    if project.warnings:
-        print("\nWarnings", *(f"  {printable(each)}" for each in project.warnings), sep="\n")
+    if warnings := _warnings(project):
+        print("\nWarnings", *(f"  {printable(each)}" for each in warnings), sep="\n")
     for kind, (matter, fix) in KINDS.items():
         if found := [each for each in advice if each.kind == kind]:
             print(f"\n{matter}")
@@ -86,4 +91,5 @@ def _print(project: Project, advice: list[Advice]) -> None:
             if len(found) > _MOST_NAMED:
                 print(f"  ... and {len(found) - _MOST_NAMED} more, which --json lists")
             print(f"  Fix: {fix}")
-    print(f"\nThe project loads. Tools: {len(previews)}, agents: {len(snapshot.agents)}.")
+    verdict = "loads only in part" if project.faults else "loads"
+    print(f"\nThe project {verdict}. Tools: {len(previews)}, agents: {len(snapshot.agents)}.")

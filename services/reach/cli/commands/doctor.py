@@ -72,7 +72,7 @@ def _project(settings: Settings) -> Iterator[Finding]:
             yield Finding("fail" if is_project else "warn", "project", str(problem))
         return
     yield Finding("ok", "project", f"It loads. Tools: {len(project.snapshot.tools)}")
-    yield from (Finding("fail", "variables", str(problem)) for problem in project.unset.values())
+    yield from (Finding("fail", "project", str(problem)) for problem in project.faults)
     if project.warnings:
         yield Finding("warn", "project", f"`reach check` shows {len(project.warnings)} warnings")
 

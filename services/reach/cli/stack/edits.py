@@ -31,7 +31,7 @@ class Edits:
             return False
         try:
             project = load_project(self._folder)
-            if _is_empty(self._folder / PROJECT_FILE):
+            if not project.main.value and self.project.main.value:
                 raise ProjectError(Problem(f"{PROJECT_FILE}:1", "The file is empty."))
             if lost := self._lost_secrets(project):
                 raise ProjectError(*lost)
@@ -57,8 +57,9 @@ class Edits:
             self._seen, self._since = current, now
         if current == self._loaded:
             return False
-        has_empty = any(_is_empty(path) for path in self._files() if path.suffix != ".py")
-        return now - self._since >= (_EMPTY_SECONDS if has_empty else _QUIET_SECONDS)
+        return now - self._since >= _QUIET_SECONDS and not any(
+            map(_was_just_emptied, self._files())
+        )
 
     def _lost_secrets(self, project: Project) -> list[Problem]:
         """A working connector is not given up for one without its secret. A key may go."""
@@ -91,7 +92,8 @@ class Edits:
         return stamp(self._files())
 
 
-def _is_empty(path: Path) -> bool:
+def _was_just_emptied(path: Path) -> bool:
     with suppress(OSError):
-        return path.stat().st_size == 0
+        status = path.stat()
+        return status.st_size == 0 and 0 <= time.time() - status.st_mtime < _EMPTY_SECONDS
     return False

@@ -53,6 +53,22 @@ def is_handler_file(document: Document) -> bool:
     return any(isinstance(document.value.get(key), str) for key in ("name", "handler"))
 
 
+def require_what_handlers_need(draft: Draft) -> None:
+    """A bare map of properties can't say which are required, but the function's signature does."""
+    for layer in draft.definitions:
+        signature = draft.implied.get(layer.pattern, {}).get("input_schema", {})
+        needed = {_plain(name) for name in signature.get("required", ())}
+        schema = layer.fields.get("input_schema", {})
+        stated = schema.get("required", [])
+        more = [n for n in schema.get("properties", ()) if _plain(n) in needed and n not in stated]
+        if more:
+            layer.fields["input_schema"] = schema | {"required": [*stated, *more]}
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").replace("-", "").lower()
+
+
 def read_handler_file(draft: Draft, document: Document) -> Translation:
     stated = fill(draft, document, without_nulls(document.value), ["tools"])
     return translate(_HandlerFile, stated, _TABLE, document, [])[1]
