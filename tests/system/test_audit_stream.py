@@ -1,0 +1,184 @@
+"""The audit stream: who may read it, that nobody may change it, and what happens without room."""
+
+import asyncio
+import json
+import shutil
+from contextlib import suppress
+
+import nats.errors
+import pytest
+
+from tests.support.audit import as_service
+from tests.support.stack import Stack, eventually
+
+STREAM = "REACH_AUDIT"
+
+
+@pytest.fixture(scope="module")
+async def stack(tmp_path_factory, upstream):
+    project = f"""
+    agents:
+      bot: {{tools: [echo]}}
+    operators:
+      acme_ops: {{can: [audit], tenant: acme}}
+      approver: {{can: [approve]}}
+    connectors:
+      api: {{type: http, url: "{upstream.url}"}}
+    tools:
+      echo: {{connector: api, request: GET /echo}}
+    """
+    async with Stack(tmp_path_factory.mktemp("stream"), project) as running:
+        await running.call("echo", trace_id="first")
+        await running.audit(trace_id="first")
+        yield running
+
+
+async def ignore(_):
+    pass
+
+
+def as_operator(stack, name="ops", **options):
+    return stack.nats(name, **{"inbox_prefix": "_INBOX", "error_cb": ignore} | options)
+
+
+async def stream_info(stack):
+    async with as_service(stack) as service:
+        return await service.jetstream().stream_info(STREAM)
+
+
+async def test_an_operator_reads_with_a_durable_consumer_of_their_own(stack):
+    async def next_trace():
+        async with as_operator(stack) as connection:
+            reader = await connection.jetstream().pull_subscribe("reach.audit.call", "siem")
+            (message,) = await reader.fetch(1, timeout=30)
+            await message.ack_sync(30)
+            return json.loads(message.data)["trace_id"]
+
+    await stack.call("echo", trace_id="second")
+    assert [await next_trace(), await next_trace()] == ["first", "second"]
+
+
+@pytest.mark.parametrize("name", ["acme_ops", "approver"])
+async def test_other_operators_are_not_let_in(stack, name):
+    with pytest.raises(nats.errors.Error, match="Authorization"):
+        async with as_operator(stack, name, allow_reconnect=False):
+            pass
+
+
+CHANGES = [
+    "reach.audit.call",
+    *(f"$JS.API.STREAM.{verb}.{STREAM}" for verb in ("PURGE", "DELETE", "UPDATE", "MSG.DELETE")),
+    "$KV.reach_anchor.chain",
+]
+
+
+async def test_an_operator_may_neither_change_the_stream_nor_find_the_auditors_consumer(stack):
+    closed = [*CHANGES, f"$JS.API.CONSUMER.NAMES.{STREAM}", f"$JS.API.CONSUMER.LIST.{STREAM}"]
+    denied = []
+
+    async def note(error):
+        denied.append(error)
+
+    async with as_operator(stack, error_cb=note) as connection:
+        for subject in closed:
+            await connection.publish(subject, b"", connection.new_inbox())
+        await connection.subscribe("reach.internal.inbox.>")
+        await eventually(lambda: len(denied) == len(closed) + 1)
+
+
+@pytest.mark.parametrize("target", [*CHANGES, "reach.internal.call"])
+async def test_a_reply_or_delivery_subject_is_no_way_around(stack, upstream, target):
+    before, sent = (await stream_info(stack)).state, len(upstream.seen)
+    async with as_operator(stack) as connection:
+        jetstream = connection.jetstream()
+        reader = await jetstream.pull_subscribe("reach.audit.call", "aimed")
+        (message,) = await reader.fetch(1, timeout=30)
+        await connection.publish(message.reply, b"", target)
+        await connection.publish(f"$JS.API.STREAM.INFO.{STREAM}", b"", target)
+        await connection.publish(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.aimed", b"1", target)
+        with suppress(nats.errors.Error):
+            await jetstream.add_consumer(STREAM, durable_name="pushed", deliver_subject=target)
+        await asyncio.sleep(0.2)
+        for name in ("aimed", "pushed"):
+            with suppress(nats.errors.Error):
+                await jetstream.delete_consumer(STREAM, name)
+    assert ((await stream_info(stack)).state.last_seq, len(upstream.seen)) == (
+        before.last_seq,
+        sent,
+    )
+    assert (await stack.admin("GET", "audit/verify"))[1]["ok"]
+
+
+async def test_the_index_misses_nothing_if_its_consumer_is_robbed_or_deleted(stack):
+    async with as_service(stack) as service:
+        jetstream = service.jetstream()
+        (name,) = [c.name for c in await jetstream.consumers_info(STREAM) if "reach_" in c.name]
+        taken = await service.subscribe(service.new_inbox())
+        await service.publish(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{name}", b"1", taken.subject)
+        await service.flush()
+        await stack.call("echo", trace_id="robbed")
+        assert b"robbed" in (await taken.next_msg(30)).data
+        await stack.audit(trace_id="robbed")
+        for consumer in await jetstream.consumers_info(STREAM):
+            with suppress(nats.errors.Error):
+                await jetstream.delete_consumer(STREAM, consumer.name)
+    await stack.call("echo", trace_id="robbed")
+    assert len(await stack.audit(2, trace_id="robbed")) == 2
+
+
+@pytest.mark.parametrize("limit", [{"min_free_mb": 10**12}, {"max_stream_mb": 0.0001}])
+async def test_without_room_calls_are_refused_and_none_runs_unrecorded(stack, upstream, limit):
+    (trace,) = limit
+    results = []
+
+    async def call_gives(code):
+        results.append(await stack.call("echo", {"for": trace}, trace_id=trace))
+        return results[-1]["code"] == code
+
+    stack.project["audit"] = limit
+    stack.save()
+    await eventually(lambda: call_gives("unavailable"))
+    assert "no room" in results[-1]["error_msg"]
+    del stack.project["audit"]
+    stack.save()
+    await eventually(lambda: call_gives("ok"))
+    events = await stack.audit(len(results), trace_id=trace)
+    assert [event["code"] for event in events] == [result["code"] for result in results]
+    assert len(upstream.requests(trace)) == sum(result["ok"] for result in results)
+
+
+async def test_the_stream_outlasts_the_default_retention(stack):
+    assert (await stream_info(stack)).config.max_age == (90 + 1) * 86400
+
+
+async def test_an_export_is_verified_by_its_own_chain(stack):
+    path = stack.folder / "export.jsonl"
+    await stack.cli("audit", "export", "--final", "-o", path)
+    assert (await stack.cli("audit", "verify", path)).returncode == 0
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join([lines[0], lines[1].replace("echo", "evil"), *lines[2:]]))
+    done = await stack.cli("audit", "verify", path)
+    assert done.returncode == 1 and json.loads(lines[1])["event_id"] in done.stdout
+
+
+async def test_a_lost_index_is_made_again_and_a_lost_stream_loses_no_record(stack):
+    async def record():
+        assert (await stack.admin("GET", "audit/verify"))[1]["ok"]
+        return await stack.audit(final="true")
+
+    before = await record()
+    await stack.stop()
+    for file in stack.data.glob("audit.db*"):
+        file.unlink()
+    await stack.start()
+    assert await record() == before
+
+    await stack.stop()
+    shutil.rmtree(stack.data / "nats")
+    await stack.start()
+    await stack.call("echo", trace_id="afterwards")
+    *old, new = await record()
+    assert (old, new["trace_id"]) == (before, "afterwards")
+    assert (await stack.admin("POST", "audit/rebuild"))[0] == 409
+    assert (await stack.cli("audit", "replay", "--rebuild", "--new-chain")).returncode == 0
+    assert [event["trace_id"] for event in await record()] == ["afterwards"]
