@@ -55,7 +55,18 @@ async def test_an_operator_reads_with_a_durable_consumer_of_their_own(stack):
             return json.loads(message.data)["trace_id"]
 
     await stack.call("echo", trace_id="second")
-    assert [await next_trace(), await next_trace()] == ["first", "second"]
+    assert await next_trace() == "first"
+    stack.project["operators"]["newcomer"] = {"can": ["audit"]}
+    stack.save()
+
+    async def newcomer_reads_by_push():
+        with suppress(nats.errors.Error):
+            async with as_operator(stack, "newcomer", allow_reconnect=False) as connection:
+                pushed = await connection.jetstream().subscribe("reach.audit.call", durable="push")
+                return [json.loads((await pushed.next_msg(30)).data)["trace_id"] for _ in "12"]
+
+    assert await eventually(newcomer_reads_by_push) == ["first", "second"]
+    assert await next_trace() == "second"
 
 
 @pytest.mark.parametrize("name", ["acme_ops", "approver"])
@@ -109,10 +120,23 @@ async def test_a_reply_or_delivery_subject_is_no_way_around(stack, upstream, tar
     assert (await stack.admin("GET", "audit/verify"))[1]["ok"]
 
 
+async def test_an_agent_cannot_aim_the_guard_at_the_stream(stack):
+    async with stack.nats() as connection:
+        for _ in range(20):
+            await connection.publish(
+                "reach.call.bot.echo",
+                b'{"trace_id": "aimed"}',
+                f"$JS.API.STREAM.DELETE.{STREAM}",
+                {"Reach-Resend": "1"},
+            )
+    assert {event["code"] for event in await stack.audit(20, trace_id="aimed")} == {"forbidden"}
+    assert (await stream_info(stack)).state.first_seq == 1
+
+
 async def test_the_index_misses_nothing_if_its_consumer_is_robbed_or_deleted(stack):
     async with as_service(stack) as service:
         jetstream = service.jetstream()
-        (name,) = [c.name for c in await jetstream.consumers_info(STREAM) if "reach_" in c.name]
+        *_, name = [c.name for c in await jetstream.consumers_info(STREAM) if "reach_" in c.name]
         taken = await service.subscribe(service.new_inbox())
         await service.publish(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{name}", b"1", taken.subject)
         await service.flush()

@@ -21,7 +21,8 @@ from reach.runtime.bus import Bus
 
 _BATCH = 2000
 _REQUEST = b'{"batch":%d,"max_bytes":%d,"no_wait":true}' % (_BATCH, 2 * NATS_MAX_PAYLOAD)
-_TIMEOUT_SECONDS = 3
+_TIMEOUT_SECONDS = 2
+_CHECK_EVERY = 12
 # No more messages; no more for now; no more within `max_bytes`.
 _ENDS = ("404", "408", "409")
 
@@ -40,6 +41,7 @@ class Reader:
         self._name = f"reach_{new_id()}"
         self._inbox = bus.nats.new_inbox()
         self._delivered = 0
+        self._idle_fetches = 0
         self._arrived: list[Message] = []
         self._finished = asyncio.Event()
         self._broken = False
@@ -76,6 +78,7 @@ class Reader:
             self.after, self._arrived = self._arrived[-1].seq, []
         else:
             self.is_behind = False
+            await self._notice_lost_tail()
         return batch
 
     async def close(self) -> None:
@@ -83,6 +86,14 @@ class Reader:
             await self._subscription.unsubscribe()
             async with asyncio.timeout(0.5):
                 await self._bus.jetstream.delete_consumer(subjects.AUDIT_STREAM, self._name)
+
+    async def _notice_lost_tail(self) -> None:
+        """No gap shows when the last message went astray, so the server is asked now and then."""
+        self._idle_fetches += 1
+        if self._idle_fetches % _CHECK_EVERY == 0:
+            info = await self._bus.jetstream.consumer_info(subjects.AUDIT_STREAM, self._name, 1)
+            if not info.delivered or info.delivered.consumer_seq != self._delivered:
+                raise LostPlace
 
     async def _receive(self, message: Msg) -> None:
         if not message.reply:

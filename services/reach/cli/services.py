@@ -23,6 +23,8 @@ def settings_for(folder: Path, data: Path | None) -> Settings:
 
 def serve(names: Sequence[str], settings: Settings, on_ready: Callable[[], object]) -> None:
     log_as("+".join(names))
+    if list(names) == ["auditor"]:
+        os.nice(3)  # on a busy machine, calls come first
     services = {name: import_module(f"reach.{name}.service").start for name in names}
     try:
         uvloop.run(run_services(services, settings, on_ready))

@@ -9,6 +9,7 @@ import aiohttp
 from nats.aio.client import Client
 
 from reach.client.courier import Courier, OnProgress, in_doubt
+from reach.client.tracing import trace_headers
 from reach.contracts import subjects
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.names import is_name
@@ -71,7 +72,9 @@ class NatsTransport:
         if not is_name(tool):
             raise ReachError(Code.UNKNOWN_TOOL, f"'{tool[:128]}' is not a tool's name.")
         subject = subjects.call(self._agent, tool)
-        return await self._courier.send(subject, call, on_progress=on_progress)
+        return await self._courier.send(
+            subject, call, headers=trace_headers(), on_progress=on_progress
+        )
 
     async def close(self) -> None:
         await self._connection.close()
@@ -88,10 +91,10 @@ class HttpTransport:
 
     async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes:
         """The door resends on the bus; this resends when the door itself is lost."""
-        give_up, delivered = None, False
+        give_up, delivered, headers = None, False, trace_headers()
         while True:
             try:
-                async with self._session.post(self._url, data=call) as response:
+                async with self._session.post(self._url, data=call, headers=headers) as response:
                     if response.content_type == "application/json":
                         return await response.read()
                     delivered = delivered or response.status >= 500

@@ -105,11 +105,12 @@ class Discretion:
             return None
         if len(self._hidden) > _MOST_ECHOES:
             return HIDDEN
-        for secret in sorted(self._hidden, key=len, reverse=True):
+        text = str(self.echoes(text))
+        for secret in self._hidden:
             start = secret[:16]
             if start in text:
                 rest = "".join(f"{re.escape(char)}?+" for char in secret[16:256])
-                text = re.sub(re.escape(start) + rest, HIDDEN, text.replace(secret, HIDDEN))
+                text = re.sub(re.escape(start) + rest, HIDDEN, text)
         return self._labelled(self._by_look(text), "=\"'")
 
     def _style(self, key: str, path: tuple[str, ...] | None = None) -> MaskStyle | None:

@@ -36,7 +36,7 @@ class Pipeline:
         self._tracing = is_tracing()
 
     async def handle(self, envelope: Envelope, body: bytes, reply: str, *, resend: bool) -> None:
-        if resend and reply in self._deciding:
+        if resend and reply in self._deciding and _is_own_reply(envelope, reply):
             await self._worker.bus.notify(reply)
             return
         job = blank_job(envelope, reply)
@@ -107,10 +107,13 @@ class Pipeline:
         await self._worker.outcomes.announce(job, result, wire.encode(result))
 
 
-def _take_foreign_reply(envelope: Envelope, job: Job) -> ReachError | None:
+def _is_own_reply(envelope: Envelope, reply: str) -> bool:
     """NATS does not check reply subjects, so an agent could aim an answer at anyone."""
-    own = f"{subjects.replies(envelope.agent)}."
-    if envelope.via != "nats" or job.reply.startswith(own):
+    return envelope.via != "nats" or reply.startswith(f"{subjects.replies(envelope.agent)}.")
+
+
+def _take_foreign_reply(envelope: Envelope, job: Job) -> ReachError | None:
+    if _is_own_reply(envelope, job.reply):
         return None
-    job.reply = ""
-    return ReachError(Code.FORBIDDEN, f"The call's reply subject is not below '{own}'.")
+    job.reply, own = "", subjects.replies(envelope.agent)
+    return ReachError(Code.FORBIDDEN, f"The call's reply subject is not below '{own}.'.")

@@ -11,7 +11,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from reach.contracts import wire
+from reach.contracts import subjects, wire
 from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
 from reach.runtime.audit import Audit
 from reach.runtime.bus import Answer, Bus
@@ -29,10 +29,17 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Work = Coroutine[Any, Any, Any]
 
+_AUDIT_PREFIX = subjects.audit("")
+
 
 async def _raw(message: Any) -> Msg:
     raw: Msg = message.raw_message
     return raw
+
+
+def _is_redirected(message: Msg) -> bool:
+    """Whoever may read the audit stream can have NATS push its events to any subject."""
+    return message.subject.startswith(_AUDIT_PREFIX)
 
 
 class Worker:
@@ -88,7 +95,8 @@ class Worker:
         """Handles each message in a task of its own, straight on nats-py: for the way of a call."""
 
         async def receive(message: Msg) -> None:
-            self.spawn(handle(message))
+            if not _is_redirected(message):
+                self.spawn(handle(message))
 
         queue = "" if every_copy else self.name
         subscription = await self.bus.nats.subscribe(subject, queue, receive)
@@ -114,7 +122,8 @@ class Worker:
 
         @subscriber
         async def receive(message: Any) -> None:
-            self.spawn(respond(message))
+            if not _is_redirected(message):
+                self.spawn(respond(message))
 
         async def stop() -> None:
             # FastStream's own stop drops the messages that it has already been sent.

@@ -14,6 +14,11 @@ from reach.project.loader import Project
 # No agent or operator can have this name.
 SERVICE_USER = "reach.service"
 
+_ACCOUNT = "REACH"
+_ANSWERS = [f"$JS.ACK.{subjects.AUDIT_STREAM}.>", f"$JS.FC.{subjects.AUDIT_STREAM}.>"]
+_REQUESTS = ["$JS.API.>", *_ANSWERS]
+_DELIVERIES = ["_INBOX.>", f"{REPLAY_PREFIX}>"]
+# There is no way to list consumers, so the auditors' own, with their random names, are safe.
 _AUDIT_READING = [
     f"$JS.API.{operation}"
     for stream in [subjects.AUDIT_STREAM]
@@ -29,7 +34,7 @@ _AUDIT_READING = [
         f"CONSUMER.DELETE.{stream}.*",
         f"CONSUMER.MSG.NEXT.{stream}.*",
     )
-] + [f"$JS.ACK.{subjects.AUDIT_STREAM}.>", f"$JS.FC.{subjects.AUDIT_STREAM}.>"]
+] + _ANSWERS
 
 
 @cache
@@ -44,8 +49,14 @@ def _user(name: str, key: str, publish: list[str], subscribe: list[str]) -> dict
     return {"user": name, "password": _password_hash(name, key), "permissions": rights}
 
 
-def nats_users(project: Project, service_password: str) -> list[dict[str, Any]]:
+def nats_accounts(project: Project, service_password: str) -> dict[str, Any]:
+    """Readers of the audit have an account of their own.
+
+    NATS answers to whatever reply subject a request names. In the services' account, a reader
+    could so have the server itself write to the stream, or delete it.
+    """
     users = [{"user": SERVICE_USER, "password": _password_hash(SERVICE_USER, service_password)}]
+    readers = []
     for name, key in project.keys.items():
         operator = project.snapshot.operators.get(name)
         if operator is None:
@@ -53,5 +64,15 @@ def nats_users(project: Project, service_password: str) -> list[dict[str, Any]]:
                 _user(name, key, [subjects.call(name, "*")], [f"{subjects.replies(name)}.>"])
             )
         elif "audit" in operator.can and operator.tenant is None:
-            users.append(_user(name, key, _AUDIT_READING, ["_INBOX.>", f"{REPLAY_PREFIX}>"]))
-    return users
+            readers.append(_user(name, key, _AUDIT_READING, _DELIVERIES))
+    exports = [{"service": subject, "response_type": "stream"} for subject in _REQUESTS]
+    exports += [{"stream": subject} for subject in _DELIVERIES]
+    imports = [
+        {kind: {"account": _ACCOUNT, "subject": subject}}
+        for kind, shared in (("service", _REQUESTS), ("stream", _DELIVERIES))
+        for subject in shared
+    ]
+    return {
+        _ACCOUNT: {"jetstream": "enabled", "users": users, "exports": exports},
+        "REACH_READERS": {"users": readers, "imports": imports},
+    }

@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from reach.cli.stack.nats_users import SERVICE_USER, nats_users
+from reach.cli.stack.nats_users import SERVICE_USER, nats_accounts
 from reach.cli.terminal import CommandError
 from reach.contracts.limits import NATS_MAX_PAYLOAD
 from reach.project.files import write_private
@@ -67,7 +67,7 @@ class LocalNats:
                 "max_payload": NATS_MAX_PAYLOAD,
                 "max_pending": 16 * NATS_MAX_PAYLOAD,
                 "jetstream": {"store_dir": str(self._data / "nats")},
-                "authorization": {"users": nats_users(project, self._password)},
+                "accounts": nats_accounts(project, self._password),
             }
         )
         changed = not self._config.exists() or self._config.read_text() != text
