@@ -13,6 +13,7 @@ COMMANDS = {
     "down": "stop the stack of a project folder",
     "call": "call a tool as an agent",
     "tools": "list an agent's tools",
+    "servers": "show what MCP servers offer, and accept a pinned tool's change",
     "audit": "search the record",
     "worker": "run the named services alone, for a cluster",
     "doctor": "check the servers, the project and its running stack",

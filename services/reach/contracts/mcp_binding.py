@@ -5,11 +5,12 @@ from typing import Any, Literal, Self
 from msgspec import Struct
 from pydantic import Field, model_validator
 
+from reach.contracts.credentials import Authenticated
 from reach.contracts.model import Model, Seconds, Words
 from reach.contracts.names import POOL_PATTERN
 
 
-class McpConnector(Model):
+class McpConnector(Authenticated):
     """A child process that `command` starts, or a server at `url`."""
 
     type: Literal["mcp"]
@@ -17,7 +18,6 @@ class McpConnector(Model):
     env: dict[str, str] = {}
     cwd: str = "."
     url: str | None = None
-    headers: dict[str, str] = {}
     # `auto` tries streamable HTTP, then the older SSE.
     transport: Literal["auto", "http", "sse"] = "auto"
     # Patterns over the server's own tool names.
@@ -33,7 +33,11 @@ class McpConnector(Model):
     def _has_one_address(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("an MCP connector needs either `command` or `url`")
-        given, idle = ("url", {"env", "cwd"}) if self.url else ("command", {"headers", "transport"})
+        given, idle = (
+            ("url", {"env", "cwd"})
+            if self.url
+            else ("command", {"headers", "auth", "identity", "transport"})
+        )
         if stated := sorted(idle & self.model_fields_set):
             raise ValueError(f"`{stated[0]}` has no meaning beside `{given}`")
         return self

@@ -13,8 +13,8 @@ class SqlConnector(Model):
     url: str
     # The PostgreSQL setting that holds the caller's tenant, for row-level security.
     tenant_setting: str | None = Field(None, pattern=r"^\w+(\.\w+)+$")
-    # The most that one executor opens.
-    connections: int = Field(20, gt=0)
+    # The most that one tool holds in one executor.
+    connections: int = Field(10, gt=0)
 
 
 class SqlBinding(Model):

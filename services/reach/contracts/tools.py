@@ -50,6 +50,8 @@ class Tool(ToolEntry):
     name: str
     # Where each field was stated, as `file:line`. A field missing here was implied.
     origins: dict[str, str] = {}
+    # Why a pinned tool is out of service until an operator accepts its server's change.
+    held: str | None = None
 
     @property
     def is_enabled(self) -> bool:

@@ -59,3 +59,12 @@ def compile_schema(schema: Schema, **options: Any) -> jsonschema_rs.Validator:
 def input_validator(tool: Tool) -> jsonschema_rs.Validator:
     """Its messages never quote a value, which may be one that the audit must not show."""
     return compile_schema(visible_schema(tool), mask="it")
+
+
+def schema_fault(schema: Schema | None) -> str | None:
+    try:
+        compile_schema(schema or {})
+    except ValueError as error:
+        where = ".".join(map(str, getattr(error, "instance_path", ())))
+        return str(error).partition("\n")[0][:300] + (f", at {where}" if where else "")
+    return None

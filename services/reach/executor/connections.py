@@ -71,6 +71,8 @@ class Connections:
             None: _Open(self._functions, str),
             _WHOLE_URLS: _Open(Http(HttpApi(), worker), str),
         }
+        # The servers with a single copy that are this executor's to run.
+        self.singles: set[str] = set()
         self._retiring: set[_Open] = set()
         self._reload_functions()
         worker.registry.on_change(self._retire_changed)
@@ -100,6 +102,8 @@ class Connections:
     def _configured(self, name: str) -> tuple[ConnectorConfig, Conceal]:
         if (config := self._project.connectors.get(name)) is None:
             raise _unusable(name, "it was removed")
+        if config.type == "mcp" and config.single and name not in self.singles:
+            raise _unusable(name, "its single copy runs in another executor")
         stated = config.model_dump(exclude_unset=True)
         environment = read_environment(self._worker.settings.folder)
         try:

@@ -8,6 +8,7 @@ from reach.executor.connections import Connections
 from reach.executor.deliveries import Deliveries, queue_of
 from reach.executor.execution import Execution
 from reach.executor.running import Runner
+from reach.executor.servers import Servers
 from reach.runtime.bus import insist
 from reach.runtime.pull import pull
 from reach.runtime.worker import Worker
@@ -28,9 +29,13 @@ async def start(worker: Worker) -> None:
     worker.every(0.1, deliveries.touch)
     worker.serve(subjects.internal(f"check.{pool}"), str, check)
     await worker.listen(subjects.CANCELLED, deliveries.cancel, every_copy=True)
-    pulling = worker.background(
-        pull(worker.bus, subjects.WORK_STREAM, queue_of(pool), deliveries.receive, deliveries.room)
-    )
+
+    async def serve(queue: str) -> None:
+        await pull(
+            worker.bus, subjects.WORK_STREAM, queue_of(queue), deliveries.receive, deliveries.room
+        )
+
+    pulling = worker.background(serve(pool))
 
     async def stop_pulling() -> None:
         pulling.cancel()
@@ -38,3 +43,4 @@ async def start(worker: Worker) -> None:
 
     worker.on_drain(stop_pulling)
     worker.on_close(connections.close)
+    await Servers(worker, connections, execution.executor_id, serve).start()

@@ -14,6 +14,7 @@ from reach.core.approvals import needs_approval
 from reach.guard.closing import close_call
 from reach.runtime.bus import insist
 from reach.runtime.ledger import Entry, entry_key
+from reach.runtime.progress import last_progress
 from reach.runtime.worker import Worker
 
 # A result is pushed to a waiting `get_call`; looking again only makes up for a lost message.
@@ -55,7 +56,7 @@ async def _get_call(worker: Worker, job: Job) -> Result:
                 assert entry.job is not None
                 if entry.state == "held":
                     return needs_approval(entry.job, worker.registry.catalog)
-                return entry.job.pending()
+                return entry.job.pending(progress=await last_progress(worker.redis, entry.job))
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.shield(told), min(left, _LOOK_AGAIN_SECONDS))
     finally:

@@ -16,16 +16,20 @@ from reach.project.environment import check_env_file, keep_literals, read_enviro
 from reach.project.files import PROJECT_FILE, project_file, stamp, tool_files
 from reach.project.formats.handler import require_what_handlers_need
 from reach.project.identities import read_keys
+from reach.project.mcp_import import place_with_servers
 from reach.project.openapi.connectors import import_openapi
 from reach.project.problems import Problem, ProjectError
 from reach.project.python_import import import_functions
 from reach.project.secrets import lift_secrets
 from reach.project.settings import read_settings
+from reach.project.sql_import import imply_query_arguments
 
 # Each sees the settings and entries, calls `draft.imply` for every tool that it finds, adds to
 # `draft.files` and `draft.warnings`, and may raise `ProjectError`.
 IMPORTERS: list[Callable[[Draft], None]] = [
     import_functions,
+    imply_query_arguments,
+    place_with_servers,
     require_what_handlers_need,
     import_openapi,
 ]

@@ -9,11 +9,11 @@ from reach.contracts.snapshot import Layer
 from reach.contracts.tools import ToolEntry
 from reach.core.keys import hash_key
 from reach.core.layers import is_pattern
+from reach.core.schemas import schema_fault
 from reach.project.draft import Draft
 from reach.project.names import tool_name_fault
 from reach.project.problems import Problem
 from reach.project.python_tools import find_python_tools
-from reach.project.tool_checks import schema_fault
 from reach.project.user_code import split_path
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from reach.contracts.binding import ConnectorConfig
-from reach.contracts.model import Schema
 from reach.contracts.names import did_you_mean
 from reach.contracts.tools import Tool
-from reach.core.schemas import compile_schema
+from reach.core.schemas import schema_fault
 from reach.project.request_checks import request_faults
+from reach.project.sql_import import query_faults
 
 # The field at fault, and the rest of a sentence that starts with the tool's name.
 Fault = tuple[str, str]
@@ -21,6 +21,8 @@ def tool_faults(
 ) -> Iterator[Fault]:
     """An importer has checked its own schemas and paths, so only those stated over them are."""
     yield from _binding_faults(tool, connectors)
+    if (connector := connectors.get(tool.connector or "")) and connector.type == "sql":
+        yield from query_faults(tool, connector)
     for field in ("input_schema", "returns"):
         is_new = field in tool.origins or not is_imported
         if is_new and (cause := schema_fault(getattr(tool, field))):
@@ -48,12 +50,3 @@ def _binding_faults(tool: Tool, connectors: Mapping[str, ConnectorConfig]) -> It
     for field in {*_RUN_BY.values(), "handler"} - {needed}:
         if getattr(tool, field, None):
             yield field, f"has `{field}`, which its {kind} connector can't run."
-
-
-def schema_fault(schema: Schema | None) -> str | None:
-    try:
-        compile_schema(schema or {})
-    except ValueError as error:
-        where = ".".join(map(str, getattr(error, "instance_path", ())))
-        return str(error).partition("\n")[0][:300] + (f", at {where}" if where else "")
-    return None

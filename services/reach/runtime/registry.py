@@ -10,8 +10,8 @@ import nats.errors
 from reach.contracts import wire
 from reach.contracts.resilience import Health
 from reach.contracts.snapshot import Snapshot
-from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog, compose
+from reach.core.discovered import discovered_tools
 from reach.core.overrides import with_overrides
 from reach.runtime.bus import Bus
 from reach.runtime.snapshots import PROJECT_KEY, SnapshotReader
@@ -111,12 +111,7 @@ class Registry:
             async with asyncio.timeout(30):
                 self._snapshot = snapshot_name, await self._reader.read(snapshot_name.decode())
         project = self._snapshot[1]
-        discovered = [
-            Tool.model_validate(tool)
-            for connector, tools in self.section(DISCOVERED).items()
-            if connector in project.connectors
-            for tool in wire.parse(tools)
-        ]
+        discovered = discovered_tools(project, self.section(DISCOVERED))
         self.catalog = with_overrides(compose(project, discovered, revision), self.section(RULES))
         self.loaded.set()
         for listener in self._listeners:

@@ -1,8 +1,10 @@
 """What every connector is given, and what it gives back."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from importlib import import_module
 from typing import Any, Protocol
 
 from reach.contracts.codes import Code, ReachError
@@ -60,6 +62,11 @@ def too_large() -> Unshowable:
 
 def unreachable(message: str, delivery: Delivery = Delivery.NEVER_LEFT) -> ToolFailure:
     return ToolFailure(Code.UNAVAILABLE, message, delivery, transient=True)
+
+
+async def import_aside(module: str) -> Any:
+    """Imports a heavy library's user on a thread, so that calls go on meanwhile."""
+    return await asyncio.to_thread(import_module, module)
 
 
 @dataclass(slots=True)

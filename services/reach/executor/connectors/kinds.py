@@ -5,6 +5,8 @@ from reach.executor.concealment import Conceal
 from reach.executor.connectors.base import Connector
 from reach.executor.connectors.custom import Custom
 from reach.executor.connectors.http import Http
+from reach.executor.connectors.mcp.connector import Mcp
+from reach.executor.connectors.sql.connector import Sql
 from reach.runtime.worker import Worker
 
 
@@ -17,4 +19,7 @@ def make_connector(
             return Custom(name, config, folder)
         case "http" | "openapi":
             return Http(config, worker)
-    raise NotImplementedError(config.type)
+        case "mcp":
+            return Mcp(name, config, worker, conceal)
+        case "sql":
+            return Sql(config, folder)

@@ -53,15 +53,15 @@ class Transport:
         self._proxy = proxy
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
-    async def send(self, outgoing: Outgoing, deadline: float) -> Reply:
-        """`deadline` is in seconds since the epoch. The caller cuts off the wait for an answer."""
+    async def open(
+        self, outgoing: Outgoing, patience: float = _CONNECT_SECONDS
+    ) -> aiohttp.ClientResponse:
+        """The answer with its body unread, for the caller to release."""
         session = self._sessions.get(outgoing.is_write) or self._open(outgoing.is_write)
-        patience = min(_CONNECT_SECONDS, seconds_before(deadline))
         try:
-            url = URL(outgoing.url, encoded=True)
-            response = await session.request(
+            return await session.request(
                 outgoing.method,
-                url,
+                URL(outgoing.url, encoded=True),
                 data=outgoing.body,
                 headers=outgoing.headers,
                 allow_redirects=False,
@@ -70,9 +70,13 @@ class Transport:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # Without its cause, whose text may hold the URL and with it a key.
             raise _failure(error) from None
-        reply = Reply(response.status, response.headers, url)
+
+    async def send(self, outgoing: Outgoing, deadline: float) -> Reply:
+        """`deadline` is in seconds since the epoch. The caller cuts off the wait for an answer."""
+        response = await self.open(outgoing, min(_CONNECT_SECONDS, seconds_before(deadline)))
+        reply = Reply(response.status, response.headers, response.request_info.url)
         try:
-            reply.body = await _read(response, deadline)
+            reply.body = await read_body(response, deadline)
         except ReachError as fault:
             reply.fault = fault
         finally:
@@ -112,7 +116,7 @@ def seconds_before(deadline: float) -> float:
     return max(deadline - time.time() - _MARGIN_SECONDS, 0.001)
 
 
-async def _read(response: aiohttp.ClientResponse, deadline: float) -> bytes:
+async def read_body(response: aiohttp.ClientResponse, deadline: float) -> bytes:
     """aiohttp decompresses only as fast as this reads, so a small bomb stops at the limit too."""
     content = response.content
     try:

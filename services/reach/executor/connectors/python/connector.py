@@ -65,7 +65,7 @@ class _Module:
             if self.is_edited and old and not old.ended.done():
                 try:
                     self._next = await self._start()
-                    self._link.replace(old)
+                    old.retire(f"The module {self._name} was edited.")
                 except ToolFailure as failure:
                     log.warning("%s The last good code stays.", failure.message)
             self.is_edited = False
@@ -96,7 +96,7 @@ class _Module:
                 await asyncio.sleep(1)
         except TimeoutError:
             log.warning("a function in %s does not return; replacing its process", self._name)
-            self._link.replace(host)
+            host.retire(f"The module {self._name} is stuck.")
         except ToolFailure:
             pass  # it has ended already
 

@@ -38,8 +38,9 @@ class Message(msgspec.Struct):
 class Refusal(ToolFailure):
     """The other side answered a request with an error."""
 
-    def __init__(self, fault: Fault, delivery: Delivery = Delivery.ANSWERED) -> None:
-        super().__init__(Code.TOOL_ERROR, fault.message or f"error {fault.code}", delivery)
+    def __init__(self, fault: Fault, status: int | None = None) -> None:
+        message = fault.message or f"error {fault.code}"
+        super().__init__(Code.TOOL_ERROR, message, Delivery.ANSWERED, status=status)
         self.fault = fault
 
 
@@ -109,6 +110,11 @@ class Channel(ABC):
         for chore in self._chores:
             chore.cancel()
 
+    def retire(self, reason: str) -> None:
+        """Takes no further request. Those under way still get their answers."""
+        if not self.ended.done():
+            self.ended.set_result(reason)
+
     async def idle(self) -> None:
         """Returns once no request waits for its answer."""
         while self._pending:
@@ -136,8 +142,7 @@ class Channel(ABC):
             self.on_notice(message.method)
 
     def _end(self, reason: str) -> None:
-        if not self.ended.done():
-            self.ended.set_result(reason)
+        self.retire(reason)
         for pending in self._pending.values():
             delivery = Delivery.UNKNOWN if pending.has_left else Delivery.NEVER_LEFT
             self._settle(pending, unreachable(reason, delivery))

@@ -59,6 +59,10 @@ class ChildChannel(Channel):
         self._child: subprocess.Popen[bytes] | None = None
         self._output_ended = asyncio.Event()
 
+    @property
+    def has_started(self) -> bool:
+        return self._child is not None
+
     async def start(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
         """`close` must follow, also if this raises `ToolFailure`."""
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

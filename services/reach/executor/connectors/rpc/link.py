@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Generic, Protocol, TypeVar
 
 from reach.contracts.clock import seconds_until
-from reach.executor.connectors.base import ToolFailure, unreachable
+from reach.contracts.codes import Code
+from reach.executor.connectors.base import Delivery, ToolFailure, unreachable
 
 # A call that gives up this early is known never to have left. At its deadline nobody could say.
 _MARGIN_SECONDS = 0.05
@@ -32,11 +33,14 @@ class Link(Generic[C]):
         self._connect = connect
         self._opening: asyncio.Future[C | ToolFailure] | None = None
         self._not_before = 0.0
+        self._is_closed = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def get(self, deadline: int | None = None) -> C:
         if self.current and not self.current.ended.done():
             return self.current
+        if self._is_closed:
+            raise unreachable(f"The connection to {self._peer} was closed.")
         if self._opening is None or self._opening.done():
             self._opening = asyncio.get_running_loop().create_future()
             task = asyncio.create_task(self._live(self._opening))
@@ -49,15 +53,22 @@ class Link(Generic[C]):
         if outcome is None:
             raise unreachable(f"The call was not sent: {self._peer} is not ready yet.")
         if isinstance(outcome, ToolFailure):
-            raise unreachable(outcome.message)
+            code = outcome.code if outcome.code is Code.FORBIDDEN else Code.UNAVAILABLE
+            raise ToolFailure(
+                code, outcome.message, Delivery.NEVER_LEFT, transient=outcome.transient
+            )
         return outcome
 
-    def replace(self, connection: C) -> None:
-        """The next call opens another. This one closes when its calls have ended."""
-        if not connection.ended.done():
-            connection.ended.set_result(f"The connection to {self._peer} was replaced.")
+    async def retire(self) -> None:
+        """Closes once its calls have ended."""
+        try:
+            if self.current:
+                await self.current.idle()
+        finally:
+            await self.close()
 
     async def close(self) -> None:
+        self._is_closed = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -1,0 +1,1 @@
+"""MCP servers. The SDK is imported on first use."""

@@ -1,0 +1,1 @@
+"""Named queries on a database, through SQLAlchemy, which is imported on first use."""

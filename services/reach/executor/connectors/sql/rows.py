@@ -1,0 +1,52 @@
+"""A query's rows as JSON, with every digit and every column."""
+
+import math
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from reach.contracts.limits import MAX_RESULT_BYTES
+from reach.contracts.shaping import Payload
+from reach.executor.connectors.base import too_large
+
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+
+
+def distinct_names(columns: Sequence[str]) -> list[str]:
+    """A join's second `id` becomes `id_2`."""
+    names: list[str] = []
+    for column in columns:
+        spares = (f"{column}_{n}" for n in count(2))
+        free = (spare for spare in spares if spare not in columns and spare not in names)
+        names.append(next(free) if column in names else column)
+    return names
+
+
+def _cell(value: Any) -> Any:
+    """JSON has no number for NaN or infinity."""
+    if isinstance(value, list):
+        return list(map(_cell, value))
+    if isinstance(value, Decimal):
+        return value if value.is_finite() else str(value)
+    return str(Decimal(value)) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def rows_payload(columns: Sequence[str], rows: Iterable[Sequence[Any]], most: int) -> Payload:
+    names, size = distinct_names(columns), 0
+    encoded: list[bytes] = []
+    warnings = []
+    for row in rows:
+        if len(encoded) == most:
+            warnings.append(
+                f"The result is cut at {most} rows, the tool's max_rows: the query has more. "
+                "Counts and sums of it are incomplete. Narrow the query to see the rest."
+            )
+            break
+        encoded.append(_encode(dict(zip(names, map(_cell, row), strict=True))))
+        size += len(encoded[-1]) + 1
+        if size > MAX_RESULT_BYTES:
+            raise too_large()
+    return Payload(b"[%b]" % b",".join(encoded), warnings=warnings)
