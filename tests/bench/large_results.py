@@ -26,7 +26,7 @@ RATE = 200
 @contextmanager
 def file_server(folder):
     """In a process of its own, so that sending 50 MB does not stall the callers."""
-    records = as_payload(orders(2000)).body[1:-1]
+    records = as_payload(orders(2000)).body[1:-1].replace(b"front desk", "前台".encode())
     for megabytes in (2, 50):
         copies = -(-megabytes * MB // len(records))
         body = b'{"items":[%b]}' % b",".join([records] * copies)
@@ -104,6 +104,7 @@ async def measure(stack, files):
         while True:
             await summarized("fifty")
 
+    await open_loop(echo, 2, RATE)  # warms up
     quiet = await open_loop(echo, 5, RATE)
     fetching = asyncio.create_task(keep_fetching())
     beside = await open_loop(echo, 8, RATE)

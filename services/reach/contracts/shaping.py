@@ -122,6 +122,9 @@ class ShapeRequest(Struct, omit_defaults=True, kw_only=True):
     budget: int
     # How long the executor will wait.
     seconds: float
+    # JSON that fits into the message comes along, so that it is shaped while it is being stored.
+    has_body: bool = False
+    body: Raw = Raw(b"null")
     keep: list[str] = []
     drop: list[str] = []
     aggregates: dict[str, str] = {}

@@ -1,8 +1,11 @@
 """Takes out the characters that a model should never read, and leaves all other text as it is."""
 
+import codecs
 import re
+from collections import deque
 from typing import Any
 
+from reach.contracts.limits import MIB
 from reach.core.documents import dict_like, list_like
 
 _UNSEEN = re.compile(
@@ -15,7 +18,8 @@ _UNSEEN = re.compile(
 )
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ESCAPED_UNSEEN = re.compile(rb"\\(?:[bf]|u00(?:[0189]|7[fF])|u[dD][bB]40)")
-_ENCODED_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
+# Looking for one byte first is many times quicker than a pattern.
+_ENCODED_UNSEEN = ((b"\xc2", re.compile(rb"\xc2[\x80-\x9f]")), (b"\xf3", re.compile(rb"\xf3\xa0")))
 
 
 def clean_text(text: str) -> str:
@@ -41,7 +45,9 @@ def is_clean_json(text: bytes) -> bool:
     if text.isascii():
         return True
     try:
-        text.decode()
+        # In slices: as one string, a large text can take four times its size.
+        slices = (text[start : start + MIB] for start in range(0, len(text), MIB))
+        deque(codecs.iterdecode(slices, "utf-8"), maxlen=0)
     except UnicodeDecodeError:
         return False
-    return b"\xf3\xa0" not in text and not _ENCODED_CONTROL.search(text)
+    return not any(lead in text and pattern.search(text) for lead, pattern in _ENCODED_UNSEEN)

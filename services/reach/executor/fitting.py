@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Raw
 
@@ -26,6 +27,7 @@ from reach.core.tokens import estimate_tokens
 from reach.executor.disclosure import Disclosure
 from reach.executor.media import Attachment, link_to, split_media, with_blocks
 from reach.runtime.bus import insist
+from reach.runtime.results import new_result_id
 from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 _SUMMARY_GRACE_SECONDS = 0.7
 _STORE_GRACE_SECONDS = 1.0
 _RESTART_SECONDS = 3
+_MOST_SENT_BYTES = 3 * MIB
 _MOST_MEDIA_BYTES = 10 * MIB
 
 
@@ -45,7 +48,7 @@ async def fit(
         return await _fit_blocks(worker, disclosure, payload, tool, job)
     if not payload.is_binary:
         return await _fit(worker, payload, tool, job)
-    result_id = await _store(worker, payload, tool, job)
+    result_id = await _store(worker, new_result_id(job), payload, tool, job)
     sentence = "Binary data, which a model can't read. A program can fetch it by its result_id."
     facts = {"media_type": payload.media_type, "bytes": len(payload.body)}
     return job.result(
@@ -69,8 +72,8 @@ async def _fit(worker: Worker, payload: Payload, tool: Tool, job: Job) -> Result
         data = wire.encode(body.decode())
     before = after = estimate_tokens(data)
     if 0 < budget < before or len(data) > MAX_WHOLE_RESULT_BYTES or tool.keep or tool.drop:
-        result_id = await _store(worker, payload, tool, job)
-        shaped = await _shape(worker, result_id, len(body), tool, job)
+        result_id = new_result_id(job)
+        shaped = await _store_and_shape(worker, result_id, payload, tool, job)
         data, is_summary, warnings = (
             bytes(shaped.data),
             shaped.is_summary,
@@ -89,16 +92,35 @@ async def _fit(worker: Worker, payload: Payload, tool: Tool, job: Job) -> Result
     )
 
 
-async def _store(worker: Worker, payload: Payload, tool: Tool, job: Job) -> str:
+async def _store_and_shape(
+    worker: Worker, result_id: str, payload: Payload, tool: Tool, job: Job
+) -> Shaped:
+    size = len(payload.body)
+    shape = partial(_shape, worker, result_id, size, tool, job)
+    if payload.media_type != JSON or size > min(worker.bus.nats.max_payload // 2, _MOST_SENT_BYTES):
+        await _store(worker, result_id, payload, tool, job)
+        return await shape(None)
+    shaping = worker.spawn(shape(payload.body))
+    await _store(worker, result_id, payload, tool, job)
+    shaped: Shaped = await shaping
+    return shaped
+
+
+async def _store(worker: Worker, result_id: str, payload: Payload, tool: Tool, job: Job) -> str:
     try:
         async with asyncio.timeout(max(seconds_until(job.deadline), 0) + _STORE_GRACE_SECONDS):
-            return await worker.results.put(job, payload, tool.max_tokens or DEFAULT_BUDGET)
+            await worker.results.put(
+                job.caller, result_id, payload, tool.max_tokens or DEFAULT_BUDGET
+            )
     except TimeoutError:
         raise ReachError(Code.TIMEOUT, "The result could not be stored in time.") from None
+    return result_id
 
 
-async def _shape(worker: Worker, result_id: str, size: int, tool: Tool, job: Job) -> Shaped:
-    """The result is stored by now, so without the summarizer the caller still gets its id."""
+async def _shape(
+    worker: Worker, result_id: str, size: int, tool: Tool, job: Job, body: bytes | None
+) -> Shaped:
+    """The result is stored, so without the summarizer the caller still gets its id."""
     # A call may have hours left, and a summarizer that died with the request never answers.
     seconds = min(seconds_until(job.deadline) + _SUMMARY_GRACE_SECONDS, 15 + size / MIB)
     request = ShapeRequest(
@@ -106,6 +128,8 @@ async def _shape(worker: Worker, result_id: str, size: int, tool: Tool, job: Job
         result_id=result_id,
         budget=_budget(tool, job),
         seconds=seconds,
+        has_body=body is not None,
+        body=Raw(body or b"null"),
         keep=tool.keep,
         drop=tool.drop,
         aggregates=tool.aggregates,
@@ -135,7 +159,7 @@ async def _fit_blocks(
     async def block_for(attachment: Attachment) -> bytes:
         if isinstance(content := attachment.content, bytes):
             return content
-        return link_to(await _store(worker, content, tool, job), content)
+        return link_to(await _store(worker, new_result_id(job), content, tool, job), content)
 
     blocks = {attachment.position: await block_for(attachment) for attachment in attachments}
     result = await _fit(worker, Payload(words, MCP_CONTENT, payload.warnings), tool, job)

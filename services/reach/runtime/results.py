@@ -19,13 +19,14 @@ from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.jobs import Job
 from reach.contracts.limits import MIB
 from reach.contracts.messages import Caller
-from reach.contracts.shaping import DEFAULT_BUDGET, Part, Payload
+from reach.contracts.shaping import Part, Payload
 from reach.runtime.bus import Bus
 from reach.runtime.storage import RESULT_STREAMS, STORED
 
 # As base64, a part still fits into the 1 MiB that a NATS server takes by default.
 _PART_BYTES = MIB // 2
-_PARTS_AT_ONCE = 4
+# Few, because the messages of other calls queue behind them on the same connection.
+_PARTS_AT_ONCE = 2
 _is_result_id = re.compile(f"[{''.join(RESULT_STREAMS)}][0-9a-f]{{16}}").fullmatch
 
 
@@ -39,6 +40,10 @@ class Head(Struct):
     @property
     def parts(self) -> int:
         return -(-self.size // _PART_BYTES)
+
+
+def new_result_id(job: Job) -> str:
+    return ("d" if job.is_kept else "h") + os.urandom(8).hex()
 
 
 def _subject(caller: Caller, result_id: str, part: int | str) -> str:
@@ -57,20 +62,18 @@ class ResultStore:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
 
-    async def put(self, job: Job, payload: Payload, budget: int = DEFAULT_BUDGET) -> str:
-        result_id = ("d" if job.is_kept else "h") + os.urandom(8).hex()
+    async def put(self, caller: Caller, result_id: str, payload: Payload, budget: int) -> None:
         head = Head(payload.media_type, len(payload.body), budget)
 
         async def write(number: int) -> None:
             content = payload.body[number * _PART_BYTES : (number + 1) * _PART_BYTES]
-            await self._bus.store(_subject(job.caller, result_id, number), content)
+            await self._bus.store(_subject(caller, result_id, number), content)
 
         # The head goes first, so it is also the first to be discarded.
-        subject = _subject(job.caller, result_id, "head")
+        subject = _subject(caller, result_id, "head")
         await self._bus.store(subject, wire.encode(head))
         for numbers in _batches(head):
             await asyncio.gather(*map(write, numbers))
-        return result_id
 
     async def head(self, caller: Caller, result_id: str) -> Head:
         return wire.decode(await self._read(caller, result_id, "head"), Head)

@@ -1,7 +1,9 @@
 """Turns records into columns, a batch at a time, so that the work on each runs at C speed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice, repeat
+from operator import itemgetter
 from typing import Any
 
 from reach.summarizer.records import Step, members, path_of
@@ -9,6 +11,8 @@ from reach.summarizer.records import Step, members, path_of
 Field = tuple[Step, ...]
 
 MOST_FIELDS = 300
+# A batch of this many stays in the processor's cache while its columns are read.
+_BATCH = 512
 _DEEPEST = 4
 _WIDEST_ROW = 16
 
@@ -22,7 +26,8 @@ def name_of(field: Field) -> str:
 
 def batches(records: list[Any] | dict[str, Any]) -> Iterator[list[Any]]:
     """Only one batch of a huge result is parsed at a time, also if it has few, large records."""
-    size = min(max(len(records) // 32, 1), 2048) if type(records) not in (list, dict) else 2048
+    is_lazy = type(records) not in (list, dict)
+    size = min(len(records) // 32 + 1, _BATCH) if is_lazy else _BATCH
     rest = iter(members(records))
     while batch := list(islice(rest, size)):
         yield batch
@@ -49,15 +54,29 @@ class Columns:
             yield field, values, types
         if has_objects:
             objects = values if types == {dict} else list(map(_as_object, values))
-            for key in dict.fromkeys(chain.from_iterable(objects)):
-                if self._follows(below := (*field, key)):
-                    yield from self.of(list(map(dict.get, objects, repeat(key))), below)
+            for key, column in self._split(objects, field).items():
+                yield from self.of(column, (*field, key))
         if is_rows:
             rows = [row if isinstance(row, list) else () for row in values]
             width = max(map(len, rows))
             self.is_complete &= width <= _WIDEST_ROW
             for n in range(min(width, _WIDEST_ROW)):
                 yield from self.of([row[n] if n < len(row) else None for row in rows], (n,))
+
+    def _split(self, objects: list[dict[str, Any]], field: Field) -> dict[str, list[Any]]:
+        # Most records all have the same keys, which spares a pass to collect them.
+        if set(map(len, objects)) == {len(objects[0])} and len(objects[0]) <= MOST_FIELDS:
+            with suppress(KeyError):
+                columns = {key: list(map(itemgetter(key), objects)) for key in objects[0]}
+                return {
+                    key: column for key, column in columns.items() if self._follows((*field, key))
+                }
+        keys = [
+            key
+            for key in dict.fromkeys(chain.from_iterable(objects))
+            if self._follows((*field, key))
+        ]
+        return {key: list(map(dict.get, objects, repeat(key))) for key in keys}
 
     def _follows(self, field: Field) -> bool:
         known = self._known[len(field) - 1]

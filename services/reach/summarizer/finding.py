@@ -73,4 +73,4 @@ def select(whole: Any, query: str, search: str, group_by: str) -> Selection:
             return matching_places(whole, search)
     elif search:
         return (matching_lines if isinstance(value, str) else matching_places)(value, search)
-    return Selection(group(chosen.value, group_by)) if group_by else chosen
+    return group(chosen.value, group_by) if group_by else chosen

@@ -91,7 +91,7 @@ def _joined(like: Any, items: list[Any]) -> Any:
 def _page(selection: Selection, value: Any, total: int, end: int) -> Page:
     if end >= total:
         return Page(value, total, None, selection.path, hint=selection.hint)
-    hint = f"For more, repeat this call with offset {end}."
+    hint = f"For more, repeat this call with offset {end}. {selection.hint or ''}".strip()
     return Page(value, total, end, selection.path, hint=hint)
 
 

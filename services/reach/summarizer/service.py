@@ -4,12 +4,13 @@ import logging
 import time
 
 from msgspec import Raw
+from msgspec.structs import replace
 from nats.js.errors import APIError
 
 from reach.contracts import subjects
 from reach.contracts.jobs import Job
 from reach.contracts.limits import MIB
-from reach.contracts.shaping import Part, Shaped, ShapeRequest
+from reach.contracts.shaping import Part, Payload, Shaped, ShapeRequest
 from reach.project.environment import read_environment
 from reach.runtime.sandbox import Sandbox
 from reach.runtime.worker import Worker
@@ -36,7 +37,10 @@ class Summarizer:
 
     async def summarize(self, request: ShapeRequest) -> Shaped:
         until = time.monotonic() + request.seconds
-        payload = await self._results.get(request.caller, request.result_id)
+        if request.has_body:
+            payload, request = Payload(bytes(request.body)), replace(request, body=Raw())
+        else:
+            payload = await self._results.get(request.caller, request.result_id)
         if len(payload.body) <= _SHAPED_HERE_BYTES:
             shaped = shape(payload, request)
         else:
