@@ -53,8 +53,9 @@ BUILTINS = {
         _tool(
             "tool_status",
             "Says whether a tool can be reached now, why not, and what to use instead.",
-            ["tool"],
+            [],
             tool=_TEXT,
+            tag={"type": "string", "description": "In place of `tool`: all tools with this tag."},
         ),
         _tool(
             "get_call",

@@ -29,6 +29,8 @@ class Envelope(Struct, omit_defaults=True):
     # When the door got the call; stated only with tracing on.
     arrived_at: float | None = None
     wants_progress: bool = False
+    # Set by an executor: the tool whose failed read this call stands in for.
+    fallback_from: str | None = None
 
     def wrap(self, body: bytes) -> bytes:
         return b"%b\n%b" % (wire.encode(self), body)
@@ -65,6 +67,8 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     # Set only where repair changed them, or they were refused.
     sent_args: Any = None
     repairs: list[Repair] = []
+    # Where the arguments were refused.
+    wrong_paths: list[str] = []
     warnings: list[str] = []
     # The rule that allowed or refused the call, and the rights that it was judged by.
     rule: str | None = None
@@ -80,6 +84,7 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     # Its tokens and its cost count against a budget.
     is_metered: bool = False
     approval: dict[str, Any] | None = None
+    fallback_from: str | None = None
 
     @property
     def is_write(self) -> bool:

@@ -11,6 +11,9 @@ from reach.contracts.model import Model, Schema, Seconds, Words
 
 State = Literal["available", "degraded", "unavailable", "maintenance"]
 
+# Below this score a read goes to its fallbacks first.
+POOR_SCORE = 0.6
+
 
 def _share(value: Any) -> Any:
     if isinstance(value, str) and value.strip().endswith("%"):
@@ -97,6 +100,7 @@ class ProbeSettings(Model):
 
     every: Seconds = 60
     core_every: Seconds = 30
+    # Of a connectivity probe.
     timeout: Seconds = 5
 
 
@@ -104,3 +108,16 @@ class Health(Struct, frozen=True):
     state: State = "available"
     score: float = 1.0
     reason: str = "No fault has been seen."
+
+    @property
+    def is_callable(self) -> bool:
+        return self.state in ("available", "degraded")
+
+    @classmethod
+    def from_start(cls, start: StartingHealth) -> Self:
+        if start.state == "pending":
+            return cls(reason="It has not been scored yet.")
+        return cls(start.state, start.score, "Its definition says so; no probe has said otherwise.")
+
+
+IN_MAINTENANCE = Health("maintenance", 0, "It is under maintenance.")

@@ -6,6 +6,7 @@ from reach.contracts.access import AccessSettings
 from reach.contracts.binding import ConnectorConfig
 from reach.contracts.keeping import AuditSettings
 from reach.contracts.model import Model
+from reach.contracts.resilience import ProbeSettings
 from reach.contracts.shaping import ResultSettings
 from reach.contracts.tools import Tool
 
@@ -16,6 +17,7 @@ class ProjectSettings(AccessSettings):
     """Everything that a project file may state, other than its tools."""
 
     connectors: dict[str, ConnectorConfig] = {}
+    probes: ProbeSettings = ProbeSettings()
     audit: AuditSettings = AuditSettings()
     results: ResultSettings = ResultSettings()
 

@@ -5,6 +5,9 @@ CALLS = "reach.call.*.*"
 VOUCHED_CALLS = "reach.internal.call"
 SERVICE_INBOX = "reach.internal.inbox"
 CANCELLED = "reach.internal.cancelled"
+# From executors: to each other, the breakers worth asking; to probers, how real calls went.
+BREAKERS = "reach.internal.breakers"
+CALLS_SEEN = "reach.internal.calls-seen"
 
 WORK_STREAM = "REACH_WORK"
 AUDIT_STREAM = "REACH_AUDIT"

@@ -20,6 +20,8 @@ class BudgetTerm(Struct, omit_defaults=True):
     calls: int | None = None
     tokens: int | None = None
     money: int | None = None
+    # 0 for a fallback, whose call and tokens count as those of the call that it serves.
+    counts: int = 1
 
 
 class HoldTerm(Struct):

@@ -45,6 +45,10 @@ def final_event(job: Job, catalog: Catalog, result: Result, trail: Trail) -> Eve
         event.tokens_before = meta.tokens_before or event.tokens_after
     if tool and tool.cost and (trail.attempts or meta.attempts):
         event.cost, event.currency = tool.cost.per_call, tool.cost.currency
+    if job.fallback_from:
+        # A step of another call, whose final event has the arguments under that tool's masks.
+        event.kind, event.final, event.fallback_from = "fallback", False, job.fallback_from
+        event.args, event.sent_args, event.repairs, event.error_msg = None, None, [], None
     if tool is None and job.tool not in BUILTINS:
         # A misspelled name must not lay open what the tool that was meant would hide.
         return _discreet(event, _every_mask(catalog.project))

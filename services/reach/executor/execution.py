@@ -13,8 +13,9 @@ from reach.contracts.names import new_id
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.records import call_event
+from reach.executor.ending import Ending
 from reach.executor.lanes import NO_SLOT, Lanes
-from reach.executor.running import Ending, Runner
+from reach.executor.running import Runner
 from reach.runtime.bus import insist
 from reach.runtime.ledger import State, Step
 from reach.runtime.worker import Worker
@@ -50,6 +51,7 @@ class Execution:
             elif step == NO_SLOT:
                 return await self._end_unclaimed(job, too_late(job, started=False))
             elif step.verdict == "lost":
+                await self._runner.fetcher.cache.clear(tool)
                 lost = outcome_unknown(job, "its executor stopped before an answer came")
                 await self._settle(job, Ending(job.failure(lost), False), expected="sent")
             elif step.verdict == "done":

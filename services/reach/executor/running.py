@@ -1,61 +1,75 @@
 """Runs a claimed call, and says how it ended."""
 
 import logging
-from typing import NamedTuple
 
 from reach.contracts.audit import Trail
-from reach.contracts.codes import Code, ReachError, internal_error
+from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
 from reach.contracts.jobs import Job, outcome_unknown
-from reach.contracts.messages import Result
 from reach.contracts.shaping import Payload
 from reach.contracts.tools import Tool
-from reach.executor.attempts import try_tool
+from reach.core.alternatives import alternatives, with_advice
 from reach.executor.connections import Connections
-from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable
+from reach.executor.connectors.base import Delivery, ToolFailure, Unshowable, unreachable
 from reach.executor.disclosure import Disclosure
+from reach.executor.ending import Ending
+from reach.executor.fallbacks import Fallbacks
+from reach.executor.fetching import Fetcher, Mismatch
 from reach.executor.fitting import fit
-from reach.executor.injection import with_injected
-from reach.executor.progress import Reporter
+from reach.executor.retry_rules import is_fault
 from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
 
-class Ending(NamedTuple):
-    result: Result
-    # Whether the call id stays unused: true of a failed read, and of a write that did not run.
-    free: bool
-
-
 class Runner:
     def __init__(self, worker: Worker, connections: Connections) -> None:
         self._worker = worker
-        self._connections = connections
         self._disclosure = Disclosure(worker)
+        self.fetcher = Fetcher(worker, connections, self._disclosure)
+        self._fallbacks = Fallbacks(worker, self.fetcher.circuits)
+
+    async def start(self) -> None:
+        await self.fetcher.circuits.start()
+        await self._fallbacks.courier.start()
 
     async def run(self, job: Job, tool: Tool, trail: Trail) -> Ending:
-        report = Reporter(self._worker, job, lambda text: self._disclosure.text(text, [tool], job))
-        try:
-            request = Request(tool, with_injected(tool, job), job, report)
-            with report:
-                payload = await try_tool(self._connections.of(tool), request, trail)
-            job.lap("tool")
-        except ToolFailure as failure:
-            failure.message = self._disclosure.text(failure.message, [tool], job)
-            ending = _failed(job, failure)
-        except Exception:
-            log.exception("failed to run %s", tool.name)
-            error = outcome_unknown(job, "the gateway failed") if job.is_write else internal_error()
-            ending = Ending(job.failure(error), not job.is_write)
+        if tool.fallback and not job.is_write and not job.fallback_from:
+            ending = await self._fallbacks.run(job, tool, trail, self._run_itself)
         else:
-            ending = await self._present(payload, tool, job)
-        ending.result.meta.attempts = len(trail.attempts) or None
+            ending = await self._run_itself(job, tool, trail)
+        result, registry = ending.result, self._worker.registry
+        result.meta.attempts = len(trail.attempts) or None
+        if ending.let_down and ending.free and not job.fallback_from:
+            others = alternatives(registry.catalog, job.caller.agent, tool, registry.health)
+            result.meta.suggestions = others
+            result.error_msg = with_advice(result.error_msg or "", others)
         return ending
+
+    async def _run_itself(self, job: Job, tool: Tool, trail: Trail) -> Ending:
+        try:
+            payload, cached = await self.fetcher.fetch(job, self._maskers(job, tool), trail)
+        except ToolFailure as failure:
+            return _failed(job, tool, failure)
+        except Exception as error:
+            if isinstance(error, Unreachable) and not job.is_write:
+                return Ending(job.failure(error), True)
+            log.exception("failed to run %s", tool.name)
+            fault = outcome_unknown(job, "the gateway failed") if job.is_write else internal_error()
+            return Ending(job.failure(fault), not job.is_write)
+        ending = await self._present(payload, tool, job)
+        ending.result.meta.cached = cached
+        return ending
+
+    def _maskers(self, job: Job, tool: Tool) -> list[Tool]:
+        if job.fallback_from is None:
+            return [tool]
+        if served := self._worker.registry.catalog.tools.get(job.fallback_from):
+            return [tool, served]
+        raise unreachable(f"'{job.fallback_from}' is gone, and its masks with it.")
 
     async def _present(self, payload: Payload, tool: Tool, job: Job) -> Ending:
         try:
-            shown = await self._disclosure.result(payload, [tool], job)
-            return Ending(await fit(self._worker, self._disclosure, shown, tool, job), False)
+            return Ending(await fit(self._worker, self._disclosure, payload, tool, job), False)
         except ReachError as fault:
             error = fault
         except Exception:
@@ -72,9 +86,19 @@ def _unshown(job: Job, error: ReachError) -> Ending:
     return Ending(job.result(Code.OK, warnings=[warning]), False)
 
 
-def _failed(job: Job, failure: ToolFailure) -> Ending:
+def _failed(job: Job, tool: Tool, failure: ToolFailure) -> Ending:
     if isinstance(failure, Unshowable):
         return _unshown(job, failure)
     if job.is_write and failure.delivery is Delivery.UNKNOWN:
         return Ending(job.failure(outcome_unknown(job, "no answer came")), False)
-    return Ending(job.failure(failure), not (job.is_write and failure.may_have_run))
+    is_free = not (job.is_write and failure.may_have_run)
+    return Ending(job.failure(failure), is_free, _lets_down(tool, failure))
+
+
+def _lets_down(tool: Tool, failure: ToolFailure) -> bool:
+    """A no to this call's arguments or rights is an answer, which no other tool may overrule."""
+    if failure.code in (Code.BAD_ARGS, Code.FORBIDDEN):
+        return False
+    if failure.delivery is not Delivery.ANSWERED or isinstance(failure, Mismatch):
+        return True
+    return is_fault(failure) or tool.handler is not None

@@ -4,9 +4,11 @@ import asyncio
 from functools import partial
 
 from reach.contracts import subjects
+from reach.contracts.health import ProbeJob
 from reach.executor.connections import Connections
 from reach.executor.deliveries import Deliveries, queue_of
 from reach.executor.execution import Execution
+from reach.executor.probes import Probes
 from reach.executor.running import Runner
 from reach.executor.servers import Servers
 from reach.runtime.bus import insist
@@ -17,23 +19,23 @@ from reach.runtime.worker import Worker
 async def start(worker: Worker) -> None:
     pool = worker.settings.pool
     connections = Connections(worker)
-    execution = Execution(worker, Runner(worker, connections))
+    runner = Runner(worker, connections)
+    execution = Execution(worker, runner)
     deliveries = Deliveries(worker, execution)
 
-    async def check(tool: str) -> None:
-        await connections.of(worker.registry.catalog.tools[tool]).check()
+    probes = Probes(worker, connections, runner.fetcher.drift, runner.fetcher.last_callers)
+    await runner.start()
 
     beat = partial(worker.ledger.beat, execution.executor_id, pool)
     await insist(beat, 30)
     worker.every(0.4, beat)
     worker.every(0.1, deliveries.touch)
-    worker.serve(subjects.internal(f"check.{pool}"), str, check)
     await worker.listen(subjects.CANCELLED, deliveries.cancel, every_copy=True)
 
     async def serve(queue: str) -> None:
-        await pull(
-            worker.bus, subjects.WORK_STREAM, queue_of(queue), deliveries.receive, deliveries.room
-        )
+        consumer, stream = queue_of(queue), subjects.WORK_STREAM
+        async with worker.serving(subjects.internal(f"probe.{queue}"), ProbeJob, probes.run):
+            await pull(worker.bus, stream, consumer, deliveries.receive, deliveries.room)
 
     pulling = worker.background(serve(pool))
 

@@ -44,6 +44,7 @@ def check_arguments(
         others = faults(validator.iter_errors(args), shape_of(tool))
         raise _refusal(
             tool,
+            job,
             chain(
                 ((place, _RESERVED) for place in sorted(reserved, key=show_place)),
                 (fault for fault in others if fault[0] not in reserved),
@@ -78,8 +79,9 @@ def _brief(value: Any) -> Any:
     return value if size <= _LONGEST_SHOWN else f"({size} bytes)"
 
 
-def _refusal(tool: Tool, found: Iterable[tuple[Place, str]]) -> ReachError:
+def _refusal(tool: Tool, job: Job, found: Iterable[tuple[Place, str]]) -> ReachError:
     first = list(islice(found, _MOST_LISTED + 1))
+    job.wrong_paths = [show_place(place) for place, _ in first]
     lines = [f"- {line}" for line in dict.fromkeys(show_fault(*f) for f in first[:_MOST_LISTED])]
     if len(first) > _MOST_LISTED:
         lines.append("- and more")

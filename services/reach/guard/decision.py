@@ -23,6 +23,7 @@ from reach.core.policy import (
     needs_consent,
 )
 from reach.guard.arguments import check_arguments
+from reach.guard.versions import warn_of_version
 
 
 def decide(catalog: Catalog, call: Call, job: Job) -> Tool:
@@ -64,6 +65,9 @@ def prepare(catalog: Catalog, tool: Tool, call: Call, job: Job) -> None:
     job.max_tokens = call.max_tokens
     job.is_async = bool(call.is_async)
     job.is_metered = agent.budget is not None
+    warn_of_version(tool, call, job)
+    if job.fallback_from and (job.is_write or must_wait(agent, tool, job)):
+        _enforce(job, [Denial("fallback", "Only a read that needs no approval is a fallback.")])
     if must_wait(agent, tool, job):
         _enforce(job, missing_approver(agent, tool, job))
         job.deadline = int((job.received_at + tool.approval_timeout) * 1000)

@@ -40,6 +40,7 @@ def blank_job(envelope: Envelope, reply: str) -> Job:
         traceparent=envelope.traceparent,
         arrived_at=envelope.arrived_at,
         wants_progress=envelope.wants_progress,
+        fallback_from=envelope.fallback_from,
     )
 
 

@@ -10,6 +10,8 @@ from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
 from reach.contracts.jobs import Envelope, Job
 from reach.contracts.messages import Call, Result
 from reach.contracts.names import digest
+from reach.contracts.tools import Tool
+from reach.core.alternatives import alternatives, with_advice
 from reach.core.traceparent import is_tracing, join_trace
 from reach.guard.admission import Admission
 from reach.guard.arguments import check_arguments
@@ -19,6 +21,7 @@ from reach.guard.discovery import unwrap_call, warn_of_stale_list
 from reach.guard.identity import identify
 from reach.guard.intake import blank_job, read_call
 from reach.guard.quotas import terms_of
+from reach.guard.versions import explain_version
 from reach.runtime.ledger import entry_key
 from reach.runtime.worker import Worker
 
@@ -69,6 +72,8 @@ class Pipeline:
             unwrap_call(call, job)
         job.key = entry_key(job.caller, job.call_id)
         job.fingerprint = digest(wire.encode_sorted([job.tool, call.args or {}]))
+        if job.fallback_from:
+            job.key += f":{job.fingerprint}"  # it shares the id of the call that it serves
         if builtin := BUILTINS.get(job.tool):
             check_arguments(builtin, call.args, job)
             job.max_tokens = call.max_tokens
@@ -90,7 +95,9 @@ class Pipeline:
                 prepare(catalog, tool, call, job)
             self._worker.room.require()
             job.lap("guard")
-        except ReachError:
+        except ReachError as error:
+            if tool is not None:
+                await self._advise(tool, call, job, error)
             # A call under way keeps its outcome, whatever the rules have become since.
             may_be_known = resend or (tool is not None and call.call_id is not None)
             if not (may_be_known and await self._admission.join(job, resend=resend)):
@@ -98,6 +105,13 @@ class Pipeline:
         else:
             terms = terms_of(catalog.project, agent, tool, job)
             await self._admission.admit(job, tool, terms, resend=resend)
+
+    async def _advise(self, tool: Tool, call: Call, job: Job, error: ReachError) -> None:
+        registry = self._worker.registry
+        await explain_version(self._worker.redis, tool, call, error)
+        if job.rule == "state":
+            others = alternatives(registry.catalog, job.caller.agent, tool, registry.health)
+            error.message, error.meta["suggestions"] = with_advice(error.message, others), others
 
     async def _answer(self, job: Job, result: Result) -> None:
         """Ends a call that the ledger has no entry for."""

@@ -48,14 +48,16 @@ def _paces(project: Snapshot, agent: Agent, tool: Tool, job: Job) -> Iterator[Pa
     name, tenant, user = job.caller.agent, job.caller.tenant_id, job.caller.user_id
     if tool.rate_limit:
         yield _pace("rate_limit", tool.rate_limit, name, tool.name)
-    if agent.rate_limit:
-        yield _pace("agent.rate_limit", agent.rate_limit, name)
     if tenant and tool.tenant_rate_limit:
         yield _pace("tenant_rate_limit", tool.tenant_rate_limit, tenant, tool.name)
-    if tenant and project.tenant_rate_limit:
-        yield _pace("project.tenant_rate_limit", project.tenant_rate_limit, tenant)
     if user and tool.user_rate_limit:
         yield _pace("user_rate_limit", tool.user_rate_limit, tenant, user, tool.name)
+    if job.fallback_from:
+        return  # the call that it serves has counted against the rest
+    if agent.rate_limit:
+        yield _pace("agent.rate_limit", agent.rate_limit, name)
+    if tenant and project.tenant_rate_limit:
+        yield _pace("project.tenant_rate_limit", project.tenant_rate_limit, tenant)
     if user and project.user_rate_limit:
         yield _pace("project.user_rate_limit", project.user_rate_limit, tenant, user)
     if job.caller.session_id and agent.max_repeats:
@@ -74,6 +76,7 @@ def _budget(budget: Budget, tool: Tool, job: Job) -> BudgetTerm:
         calls=budget.calls,
         tokens=budget.tokens,
         money=None if budget.money is None else round(budget.money * _MILLIONTHS),
+        counts=0 if job.fallback_from else 1,
     )
 
 

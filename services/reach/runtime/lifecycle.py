@@ -37,6 +37,8 @@ async def running(name: str, service: Service, settings: Settings) -> AsyncItera
         worker.background(worker.redis.pump())
         worker.background(worker.registry.follow())
         await worker.registry.loaded.wait()
+        worker.every(0.5, worker.usage.save)
+        worker.on_close(worker.usage.save)
         await service(worker)
         await broker.start()
         await connection.flush()

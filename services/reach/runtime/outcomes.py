@@ -13,15 +13,17 @@ from reach.runtime.audit import Audit
 from reach.runtime.bus import Bus, insist
 from reach.runtime.ledger import Step
 from reach.runtime.registry import Registry
+from reach.runtime.usage import UsageCounts
 
 _AUDIT_PATIENCE_SECONDS = 60
 
 
 class Outcomes:
-    def __init__(self, bus: Bus, audit: Audit, registry: Registry) -> None:
+    def __init__(self, bus: Bus, audit: Audit, registry: Registry, usage: UsageCounts) -> None:
         self._bus = bus
         self._audit = audit
         self._registry = registry
+        self._usage = usage
 
     async def announce(
         self,
@@ -33,6 +35,8 @@ class Outcomes:
     ) -> None:
         """Audits a final result and sends it to all who wait for it."""
         event = final_event(job, self._registry.catalog, result, trail or Trail())
+        if job.version and (tool := self._registry.catalog.tools.get(job.tool)):
+            self._usage.note(tool, job, event)
         record = partial(self._audit.record, event)
         try:
             await record()

@@ -8,7 +8,7 @@ from contextlib import suppress
 import nats.errors
 
 from reach.contracts import wire
-from reach.contracts.resilience import Health
+from reach.contracts.resilience import IN_MAINTENANCE, Health
 from reach.contracts.snapshot import Snapshot
 from reach.core.catalog import Catalog, compose
 from reach.core.discovered import discovered_tools
@@ -46,8 +46,21 @@ class Registry:
         return self._entries.setdefault(section, {})
 
     def health(self, tool: str) -> Health:
-        stored = self.section(HEALTH).get(tool)
-        return wire.decode(stored, Health) if stored else _HEALTHY
+        """Of a tool, or of a canary's track. Maintenance shows at once."""
+        known = self.catalog.tools.get(tool)
+        return IN_MAINTENANCE if known and known.state == "maintenance" else self.found_health(tool)
+
+    def found_health(self, tool: str) -> Health:
+        """What probes and calls have found, apart from maintenance."""
+        stored = self.stored_health(tool)
+        return _HEALTHY if stored.state == "maintenance" else stored
+
+    def stored_health(self, tool: str) -> Health:
+        if stored := self.section(HEALTH).get(tool):
+            return wire.decode(stored, Health)
+        known = self.catalog.tools.get(tool)
+        start = known.starting_health if known else None
+        return Health.from_start(start) if start else _HEALTHY
 
     async def put(self, section: str, name: str, value: object) -> None:
         await self._bus.store(f"$KV.{REGISTRY_BUCKET}.{section}.{name}", wire.encode(value))

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,6 +23,7 @@ from reach.runtime.registry import Registry
 from reach.runtime.results import ResultStore
 from reach.runtime.room import Room
 from reach.runtime.settings import Settings
+from reach.runtime.usage import UsageCounts
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,8 @@ class Worker:
         self.audit = Audit(self.bus)
         self.room = Room(self.bus, self.registry, settings.data)
         self.results = ResultStore(self.bus)
-        self.outcomes = Outcomes(self.bus, self.audit, self.registry)
+        self.usage = UsageCounts(self.redis)
+        self.outcomes = Outcomes(self.bus, self.audit, self.registry, self.usage)
         self._broker = broker
         self._work: set[asyncio.Task[Any]] = set()
         self._background: set[asyncio.Task[Any]] = set()
@@ -106,24 +108,12 @@ class Worker:
     def serve(self, subject: str, shape: type[T], answer: Callable[[T], Awaitable[object]]) -> None:
         """Answers `Bus.ask`. One copy of the service gets each question."""
 
-        async def respond(message: Msg) -> None:
-            try:
-                value = await answer(wire.decode(message.data, shape))
-                await self._respond(message, Answer(msgspec.Raw(wire.encode(value))))
-            except ReachError as error:
-                await self._refuse(message, error)
-            except msgspec.ValidationError as error:
-                await self._refuse(message, ReachError(Code.BAD_REQUEST, str(error)))
-            except Exception:
-                log.exception("failed to answer on %s", subject)
-                await self._refuse(message, internal_error())
-
         subscriber = self._broker.subscriber(subject, self.name, decoder=_raw, no_reply=True)
 
         @subscriber
         async def receive(message: Any) -> None:
             if not _is_redirected(message):
-                self.spawn(respond(message))
+                self.spawn(self._answer(message, shape, answer))
 
         async def stop() -> None:
             # FastStream's own stop drops the messages that it has already been sent.
@@ -131,6 +121,23 @@ class Worker:
                 await subscriber.subscription.drain()
 
         self.on_drain(stop)
+
+    @asynccontextmanager
+    async def serving(
+        self, subject: str, shape: type[T], answer: Callable[[T], Awaitable[object]]
+    ) -> AsyncIterator[None]:
+        """Like `serve`, for a duty that a running worker takes on and gives up."""
+
+        async def receive(message: Msg) -> None:
+            if not _is_redirected(message):
+                self.spawn(self._answer(message, shape, answer))
+
+        subscription = await self.bus.nats.subscribe(subject, self.name, receive)
+        try:
+            yield
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
 
     async def shut_down(self) -> None:
         """Stops taking work, lets what is running finish within the grace period, then closes."""
@@ -146,6 +153,20 @@ class Worker:
             with suppress(Unreachable):
                 await cleanup()
         await _cancel(self._background)
+
+    async def _answer(
+        self, message: Msg, shape: type[T], answer: Callable[[T], Awaitable[object]]
+    ) -> None:
+        try:
+            value = await answer(wire.decode(message.data, shape))
+            await self._respond(message, Answer(msgspec.Raw(wire.encode(value))))
+        except ReachError as error:
+            await self._refuse(message, error)
+        except msgspec.ValidationError as error:
+            await self._refuse(message, ReachError(Code.BAD_REQUEST, str(error)))
+        except Exception:
+            log.exception("failed to answer on %s", message.subject)
+            await self._refuse(message, internal_error())
 
     async def _respond(self, message: Msg, answer: Answer) -> None:
         await self.bus.notify(message.reply, wire.encode(answer))

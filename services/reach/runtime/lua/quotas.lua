@@ -8,7 +8,7 @@ local function past_limit(terms, now)
   if budget then
     local key = PREFIX .. budget.key
     local spent = redis.call('HMGET', key, 'calls', 'tokens', 'money')
-    local wanted = {1, 1, budget.price}
+    local wanted = {budget.counts or 1, budget.counts or 1, budget.price}
     for n, kind in ipairs({'calls', 'tokens', 'money'}) do
       if budget[kind] and wanted[n] > 0 and (spent[n] or 0) + wanted[n] > budget[kind] then
         local left = redis.call('PTTL', key)
@@ -38,20 +38,22 @@ local function charge(entry, terms, now)
   local budget = terms.budget
   if budget then
     local key = PREFIX .. budget.key
-    if redis.call('HINCRBY', key, 'calls', 1) == 1 then
-      redis.call('HSET', key, 'since', now)
+    if redis.call('HSETNX', key, 'since', now) == 1 then
       redis.call('PEXPIRE', key, budget.window_ms)
     end
+    local counts = budget.counts or 1
+    redis.call('HINCRBY', key, 'calls', counts)
     redis.call('HINCRBY', key, 'money', budget.price)
-    redis.call('HSET', entry, 'budget', key, 'price', budget.price, 'charged', now)
+    redis.call('HSET', entry, 'budget', key, 'price', budget.price, 'charged', now, 'counts', counts)
   end
 end
 
 local function charge_usage(entry, tokens, is_free)
-  local key, price, charged = unpack(redis.call('HMGET', entry, 'budget', 'price', 'charged'))
+  local key, price, charged, counts =
+    unpack(redis.call('HMGET', entry, 'budget', 'price', 'charged', 'counts'))
   local since = key and redis.call('HGET', key, 'since')
   if not since then return end
-  redis.call('HINCRBY', key, 'tokens', tokens)
+  if counts == '1' then redis.call('HINCRBY', key, 'tokens', tokens) end
   -- What was set aside in an earlier window has lapsed with it.
   if is_free and price ~= '0' and tonumber(since) <= tonumber(charged) then
     redis.call('HINCRBY', key, 'money', -price)

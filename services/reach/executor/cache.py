@@ -1,0 +1,134 @@
+"""Remembers masked results of reads, and lets identical reads share one request."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import msgspec
+
+from reach.contracts import wire
+from reach.contracts.clock import seconds_until
+from reach.contracts.codes import Code, Unreachable
+from reach.contracts.jobs import Job, too_late
+from reach.contracts.limits import MAX_WHOLE_RESULT_BYTES, MIB
+from reach.contracts.model import derived
+from reach.contracts.names import digest, new_id
+from reach.contracts.shaping import Payload
+from reach.contracts.tools import Tool
+from reach.core.catalog import Catalog
+from reach.executor.connectors.base import Delivery, ToolFailure
+from reach.executor.injection import with_injected
+from reach.runtime.bus import insist
+from reach.runtime.redis import PREFIX, Script
+from reach.runtime.worker import Worker
+
+_GET = Script("cache_get")
+_PUT = Script("cache_put")
+_MOST_BYTES = 64 * MIB
+_POLL_SECONDS = 0.025
+_CLEAR_PATIENCE_SECONDS = 600
+
+# How a shared read ended. None says nothing about how the next would.
+_Shared = Payload | ToolFailure | None
+
+
+@derived
+def _stamp(tool: Tool) -> str:
+    return digest(wire.encode_sorted(tool.model_dump(exclude_unset=True, exclude={"origins"})))
+
+
+class Cache:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._redis = worker.redis
+        self._flights: dict[tuple[str, bytes], asyncio.Future[_Shared]] = {}
+        # For each connector with a cached tool, a stamp of its settings and secrets.
+        self._connectors: dict[str | None, str] = {}
+        worker.registry.on_change(self._follow)
+
+    def key(self, tool: Tool, job: Job, masks: object) -> str:
+        """A user's sessions share entries, unless the tool is told which session calls."""
+        caller = job.caller
+        who = (caller.agent, caller.tenant_id, caller.user_id, masks)
+        what = (_stamp(tool), self._connectors.get(tool.connector), with_injected(tool, job))
+        return f"cache:{digest(wire.encode_sorted([who, what]))}"
+
+    async def through(
+        self, key: str, tool: Tool, job: Job, fetch: Callable[[], Awaitable[Payload]]
+    ) -> tuple[Payload, bool]:
+        """The result, and whether another call fetched it."""
+        look_up = partial(self._redis.run, _GET, key, tool.connector or "", job.key)
+        while (left := seconds_until(job.deadline)) > 0:
+            verdict, generation, *value = await look_up()
+            if verdict == b"hit":
+                return msgspec.msgpack.decode(value[0], type=Payload), True
+            if flight := self._flights.get((key, generation)):
+                await asyncio.wait([flight], timeout=left)
+                if isinstance(shared := flight.result() if flight.done() else None, ToolFailure):
+                    raise shared
+                if shared:
+                    return shared, True
+            elif verdict == b"yours":
+                return await self._lead(key, generation, tool, fetch), False
+            else:
+                await asyncio.sleep(_POLL_SECONDS)
+        late = too_late(job, started=True)
+        raise ToolFailure(late.code, late.message, Delivery.NEVER_LEFT)
+
+    def is_affected_by(self, write: Tool) -> bool:
+        return write.connector in self._connectors
+
+    @asynccontextmanager
+    async def cleared_around(self, write: Tool) -> AsyncIterator[None]:
+        """Before as well as after, because this executor may not live to see the write end."""
+        try:
+            await self._new_generation(write)
+        except Unreachable as error:
+            raise ToolFailure(error.code, error.message, Delivery.NEVER_LEFT) from None
+        try:
+            yield
+        finally:
+            await self.clear(write)
+
+    async def clear(self, write: Tool) -> None:
+        if not self.is_affected_by(write):
+            return
+        again = partial(self._new_generation, write)
+        try:
+            await again()
+        except Unreachable:
+            self._worker.background(insist(again, _CLEAR_PATIENCE_SECONDS))
+
+    async def _new_generation(self, write: Tool) -> None:
+        key = f"{PREFIX}cache-generation:{write.connector or ''}"
+        await self._redis.command("SET", key, new_id())
+
+    async def _lead(
+        self, key: str, generation: bytes, tool: Tool, fetch: Callable[[], Awaitable[Payload]]
+    ) -> Payload:
+        flight = self._flights[key, generation] = asyncio.get_running_loop().create_future()
+        shared: _Shared = None
+        try:
+            shared = payload = await fetch()
+            if len(payload.body) <= MAX_WHOLE_RESULT_BYTES:
+                entry = (msgspec.msgpack.encode(payload), max(int((tool.cache or 0) * 1000), 1))
+                with suppress(Unreachable):
+                    connector = tool.connector or ""
+                    await self._redis.run(_PUT, key, connector, generation, *entry, _MOST_BYTES)
+            return payload
+        except ToolFailure as failure:
+            # The others may have more time than this call had.
+            shared = None if failure.code is Code.TIMEOUT else failure
+            raise
+        finally:
+            self._flights.pop((key, generation))
+            flight.set_result(shared)
+
+    def _follow(self, catalog: Catalog) -> None:
+        project, stamps = catalog.project, {}
+        for name in {tool.connector for tool in catalog.tools.values() if tool.cache}:
+            config = project.connectors.get(name or "")
+            settings = config.model_dump(exclude_unset=True) if config else project.code_stamp
+            stamps[name] = digest(wire.encode_sorted([settings, project.secrets_stamp]))
+        self._connectors = stamps

@@ -1,0 +1,41 @@
+"""Calls that were made for another version of their tool."""
+
+from contextlib import suppress
+
+from reach.contracts.codes import Code, ReachError, Unreachable
+from reach.contracts.jobs import Job
+from reach.contracts.messages import Call
+from reach.contracts.tools import Tool
+from reach.core.canary import canary_of
+from reach.core.outlines import differences, outline_of
+from reach.runtime.redis import Redis
+from reach.runtime.versions import earlier_outline
+
+_MOST_CHANGES = 10
+
+
+def _outdated(tool: Tool, call: Call) -> str | None:
+    if not call.version or call.version == tool.version:
+        return None
+    if (canary := canary_of(tool)) and call.version == canary.version:
+        return None
+    return (
+        f"This call was made for version {call.version[:128]} of '{tool.name}', "
+        f"which is now at version {tool.version}."
+    )
+
+
+def warn_of_version(tool: Tool, call: Call, job: Job) -> None:
+    if notice := _outdated(tool, call):
+        job.warnings = [*job.warnings, f"{notice} Its arguments still fit. List your tools again."]
+
+
+async def explain_version(redis: Redis, tool: Tool, call: Call, error: ReachError) -> None:
+    """Adds what changed to a refusal of the arguments."""
+    if error.code is not Code.BAD_ARGS or not (notice := _outdated(tool, call)):
+        return
+    with suppress(Unreachable):
+        old = await earlier_outline(redis, tool.name, str(call.version))
+        if old is not None and (changes := differences(old, outline_of(tool))):
+            notice += f" What changed: {'; '.join(changes[:_MOST_CHANGES])}."
+    error.message = f"{notice} {error.message}"
