@@ -69,5 +69,5 @@ async def running(folder, tools):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         loading(Path(scratch))
-        for count in (10, 1_000, 10_000):
+        for count in (10, 1_000, 9_990):
             asyncio.run(running(Path(scratch, str(count)), count))

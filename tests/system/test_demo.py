@@ -1,5 +1,12 @@
+import asyncio
+import subprocess
+import sys
+
+import psutil
+
 from reach.cli.demo.scenes import SCENES
-from tests.support.stack import reach
+from tests.support.processes import is_gone
+from tests.support.stack import eventually, reach
 
 
 async def test_every_scene_plays_and_nothing_is_left_behind(tmp_path, monkeypatch):
@@ -9,3 +16,18 @@ async def test_every_scene_plays_and_nothing_is_left_behind(tmp_path, monkeypatc
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"{len(SCENES)}. {SCENES[-1].__doc__}" in done.stdout
     assert not list(tmp_path.iterdir())
+
+
+async def test_it_stays_up_when_asked_and_its_stack_ends_with_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    command = [sys.executable, "-m", "reach", "demo", "--stay"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as demo:
+        try:
+            assert await asyncio.to_thread(any, (b"keeps running" in line for line in demo.stderr))
+            [folder] = tmp_path.glob("reach-demo-*")
+            done = await reach("call", "get_customer", '{"id": 1}', cwd=folder)
+            assert "gold" in done.stdout, done.stderr
+            family = psutil.Process(demo.pid).children(recursive=True)
+        finally:
+            demo.kill()
+    await eventually(lambda: all(is_gone(process.pid) for process in family))

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from reach.cli.stack.servers import free_port, listen
+from tests.support.processes import is_gone
 from tests.support.projects import write_project
 from tests.support.servers import PASSWORD, external_servers, nats_server
 from tests.support.stack import Stack, eventually, reach
@@ -17,13 +18,7 @@ PROJECT = "agents: {a: {tools: '*'}}"
 
 
 def running(processes):
-    def is_running(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return list(filter(is_running, processes))
+    return [process for process in processes if not is_gone(process.pid)]
 
 
 async def test_from_an_empty_folder_to_a_call_and_back(tmp_path):

@@ -31,6 +31,7 @@ KINDS = {
         "`cache`, `fallback` and `probe` apply only to reads",
         "State `effect: read` if it is one, or remove the rule.",
     ),
+    "writing_fallback": ("A fallback that is not a read is never used", "Name a read instead."),
     "secret_in_request": (
         "`request` seems to hold a secret, and is stored as it is",
         "Move the secret to the connector's `auth`.",
@@ -65,6 +66,9 @@ def advise(project: Project) -> list[Advice]:
         for pattern in matched:
             unmatched.pop(pattern, None)
         found = [*_about(tool)]
+        fallbacks = (snapshot.tools.get(other) for other in tool.fallback)
+        if any(other and other.effect != "read" for other in fallbacks):
+            found.append(("writing_fallback", "fallback"))
         if grants.keys().isdisjoint(matched):
             found.append(("not_granted", "name"))
         advice += (Advice(k, name, tool.origins.get(f, project.places[name])) for k, f in found)

@@ -14,6 +14,8 @@ from reach.client.address import RUN_FILE
 from reach.project.files import DEFAULT_DATA
 
 LOG_FILE = "reach.log"
+# Its input ends when this process does, even by kill -9.
+_STOPPER = 'read _; kill "$0"'
 _REACH = (sys.executable, "-P", "-m", "reach")
 
 
@@ -22,13 +24,19 @@ def scratch_stack(folder: Path, *options: str) -> Iterator[tuple[int, dict[str, 
     """A stack on a free port for as long as the block lasts: its process id and its `run.json`."""
     data = folder / DEFAULT_DATA
     arguments = ["up", str(folder), "--data", str(data), "--port", "0", *options]
-    with subprocess.Popen([*_REACH, *arguments], stdin=subprocess.DEVNULL) as process:
+    with (
+        subprocess.Popen([*_REACH, *arguments], stdin=subprocess.DEVNULL) as process,
+        subprocess.Popen(
+            ["/bin/sh", "-c", _STOPPER, str(process.pid)], stdin=subprocess.PIPE
+        ) as stopper,
+    ):
         try:
             run = _wait_until_ready(process, data)
             if run is None:
                 raise CommandError("The stack did not start.")
             yield process.pid, run
         finally:
+            stopper.kill()
             process.terminate()
 
 

@@ -70,7 +70,7 @@ class LocalNats:
                 "accounts": nats_accounts(project, self._password),
             }
         )
-        changed = not self._config.exists() or self._config.read_text() != text
+        changed = not self._config.exists() or self._config.read_bytes() != text.encode()
         write_private(self._config, text)
         return changed
 
