@@ -273,3 +273,20 @@ async def test_an_edit_takes_effect_and_a_broken_one_keeps_the_last_good_code(st
         return "The last good code stays" in stack.log
 
     await eventually(is_kept)
+
+
+def test_a_broken_function_costs_no_imported_tool_that_has_a_rule(tmp_path):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/typo.py").write_text(
+        "import reach\n@reach.register(efect='read')\ndef a(): 1"
+    )
+    (tmp_path / "api.yaml").write_text("{openapi: 3.1.0, paths: {/x: {get: {operationId: x}}}}")
+    (tmp_path / "reach.yaml").write_text(
+        "connectors: {api: {type: openapi, spec: api.yaml, url: 'http://127.0.0.1:1'}}\n"
+        "tools: {api_x: {roles: [r]}, a: {roles: [r]}}"
+    )
+    project = load_project(tmp_path)
+    assert list(project.snapshot.tools) == ["api_x"]
+    assert "tools/typo.py:2: 'a' has the unknown key 'efect'. Did you mean 'effect'?" in map(
+        str, project.warnings
+    )

@@ -66,11 +66,10 @@ def _build(
     name: str, connector: str, config: McpConnector, offer: Offer, rules: list[Layer]
 ) -> Tool:
     pool = pool_of(connector, config)
-    bound = {"connector": connector, "pool": pool}
-    tool = build_tool(name, offer.fields | bound, rules)
-    if tool.pinned and offer.accepted:
-        # Models go on seeing the words that were accepted.
+    # While a change is held, models go on seeing the words that were accepted.
+    fields = (offer.accepted or offer.fields) | {"connector": connector, "pool": pool}
+    tool = build_tool(name, fields, rules)
+    if offer.accepted:
         reason = f"'{name}' was changed by its server, and is held until an operator accepts that."
-        held = {"state": "maintenance", "held": reason}
-        tool = build_tool(name, offer.accepted | bound, rules).model_copy(update=held)
+        tool = tool.model_copy(update={"state": "maintenance", "held": reason})
     return tool.model_copy(update={"pool": pool}) if config.single else tool

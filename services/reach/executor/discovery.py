@@ -13,14 +13,13 @@ from reach.core.discovered import is_pinned
 from reach.core.offers import Change, merge, read_listing
 from reach.executor.concealment import Conceal
 from reach.executor.connections import Connections
-from reach.executor.connectors.base import ToolFailure, unreachable
+from reach.executor.connectors.base import ToolFailure
 from reach.executor.connectors.mcp.connector import Mcp
 from reach.runtime.discoveries import revise, stored_discovery
 from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
-_LIST_SECONDS = 30
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 5
 
 
@@ -59,10 +58,7 @@ class Follower:
             assert isinstance(server, Mcp)
             await server.connect()
             server.changed.clear()
-            try:
-                listed = await asyncio.wait_for(server.list_tools(), _LIST_SECONDS)
-            except TimeoutError:
-                raise unreachable(f"No list of tools came in {_LIST_SECONDS} s.") from None
+            listed = await server.list_tools()
         except ToolFailure as failure:
             return None, Discovery(error=conceal(failure.message))
         if self._listed is None or self._listed[0] != listed:
@@ -78,7 +74,7 @@ class Follower:
             if found.error:
                 return replace(stored, error=found.error)
             catalog = self._worker.registry.catalog
-            pinned = {name for name in stored.offers if is_pinned(catalog, name)}
+            pinned = {n for n, o in stored.offers.items() if o.accepted or is_pinned(catalog, n)}
             merged, changes = merge(stored, found, pinned)
             for changed in changes:
                 await self._record(

@@ -44,6 +44,8 @@ class Draft:
     broken: set[str] = field(default_factory=set)
     # The variables in secret fields, and those that any connector or webhook needs.
     needed_variables: set[str] = field(default_factory=set)
+    # Some Python could not be read, so a name that nothing defines may be one of its functions.
+    lacks_functions: bool = False
     secret_variables: set[str] = field(default_factory=set)
     unset: dict[str, Problem] = field(default_factory=dict)
 

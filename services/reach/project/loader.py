@@ -19,7 +19,7 @@ from reach.project.identities import read_keys
 from reach.project.mcp_import import place_with_servers
 from reach.project.openapi.connectors import import_openapi
 from reach.project.problems import Problem, ProjectError
-from reach.project.python_import import import_functions
+from reach.project.python_import import import_functions, set_aside_orphans
 from reach.project.secrets import lift_secrets
 from reach.project.settings import read_settings
 from reach.project.sql_import import imply_query_arguments
@@ -95,6 +95,7 @@ def _load(folder: Path) -> Project:
     for importer in IMPORTERS:
         with draft.collecting():
             importer(draft)
+    set_aside_orphans(draft)
     with draft.collecting():
         snapshot, literals = _snapshot(draft, keys)
     if draft.problems:

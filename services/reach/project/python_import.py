@@ -49,8 +49,7 @@ def import_functions(draft: Draft) -> None:
         if named := found.functions.get(".".join(split_path(path))):
             draft.implied.setdefault(name, named.implied)
     draft.warnings += found.faults
-    if found.faults:
-        _set_aside_orphans(draft)
+    draft.lacks_functions = bool(found.faults)
 
 
 def _faults(name: str, fields: dict[str, Any]) -> list[str]:
@@ -69,9 +68,9 @@ def _faults(name: str, fields: dict[str, Any]) -> list[str]:
     return [f"'{name}' has an invalid JSON Schema: {cause}."] if cause else []
 
 
-def _set_aside_orphans(draft: Draft) -> None:
+def set_aside_orphans(draft: Draft) -> None:
     """Rules for a function that could not be read must not stop the project from loading."""
-    for layer in draft.layers:
+    for layer in draft.layers if draft.lacks_functions else ():
         name = layer.pattern
         is_rule = {"connector", "request", "handler"}.isdisjoint(layer.fields)
         if is_rule and name in draft.places and name not in draft.implied:

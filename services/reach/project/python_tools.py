@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,8 +49,9 @@ def find_python_tools(
     for module, attribute in map(split_path, sorted(set(handlers))):
         wanted.setdefault(module, []).append(attribute)
     stale = {module: names for module, names in wanted.items() if _is_stale(folder, module, names)}
+    started = time.time()
     for module, reading in _read(folder, stale, key_hashes).items():
-        _remember(folder, module, reading, stale[module])
+        _remember(folder, module, reading, stale[module], started)
 
     found, places = PythonTools(), set()
     for module in wanted:
@@ -83,18 +85,21 @@ def _is_stale(folder: Path, module: str, handlers: list[str]) -> bool:
     return known is None or known.mark != (stamp(known.files), handlers)
 
 
-def _remember(folder: Path, module: str, reading: Reading, handlers: list[str]) -> None:
+def _remember(
+    folder: Path, module: str, reading: Reading, handlers: list[str], started: float
+) -> None:
     files = {folder / ".env", _source(folder, module), *map(Path, reading.files)}
     if not reading.imported:
-        # Any of these may be what mends it.
-        files |= {folder / place.rpartition(":")[0] for place, _ in reading.faults if place}
-        files |= {folder / "tools", *tool_files(folder, ".py")}
+        if places := [place for place, _ in reading.faults if place]:
+            # Any of these may be what mends it.
+            files |= {folder / place.rpartition(":")[0] for place in places}
+            files |= {folder / "tools", *tool_files(folder, ".py")}
         if before := _remembered.get((folder, module)):
             reading.functions = before.reading.functions
             files.update(before.files)
-    _remembered[folder, module] = _Remembered(
-        reading, sorted(files), (stamp(sorted(files)), handlers)
-    )
+    is_current = all(file.stat().st_mtime < started for file in files if file.exists())
+    mark = stamp(sorted(files)) if is_current else "edited while it was read"
+    _remembered[folder, module] = _Remembered(reading, sorted(files), (mark, handlers))
 
 
 def _read(

@@ -11,7 +11,7 @@ from reach.contracts.audit import new_event
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.mcp_binding import Discovery, Offer
 from reach.contracts.names import digest
-from reach.core.discovered import is_pinned, is_wanted, mcp_connectors
+from reach.core.discovered import is_wanted, mcp_connectors
 from reach.core.offers import Change
 from reach.door.answers import json_response
 from reach.door.gateway import Door
@@ -60,11 +60,7 @@ async def list_servers(door: Door, request: web.Request) -> web.Response:
     for name, config in mcp_connectors(catalog.project).items():
         found = stored_discovery(door.worker, name) or Discovery(error="It has not answered yet.")
         offers = {t: o for t, o in found.offers.items() if not o.gone and is_wanted(config, o)}
-        held = [
-            _held(t, offer)
-            for t, offer in offers.items()
-            if offer.accepted and is_pinned(catalog, t)
-        ]
+        held = [_held(t, offer) for t, offer in offers.items() if offer.accepted]
         servers.append(Server(name, list(offers), found.withheld, held, found.error))
     return json_response(ServerList(servers))
 

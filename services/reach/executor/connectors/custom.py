@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ class Custom:
         self._config = config
         self._folder = folder
         self._instance: Any = None
+        # Its own, so that a method which blocks takes no thread from anything else.
+        self._threads = ThreadPoolExecutor(max_workers=10_000)
         self._making = asyncio.Lock()
 
     async def call(self, request: Request) -> Payload:
@@ -39,6 +42,7 @@ class Custom:
                 await asyncio.wait_for(self._invoke("close"), 5)
         except (ToolFailure, TimeoutError):
             log.warning("the connector '%s' failed to close", self._name)
+        self._threads.shutdown(wait=False)
 
     async def _invoke(self, name: str, *arguments: Any) -> Any:
         instance = await self._made()
@@ -46,7 +50,7 @@ class Custom:
             method = getattr(instance, name)
             if inspect.iscoroutinefunction(method):
                 return await method(*arguments)
-            return await asyncio.to_thread(method, *arguments)
+            return await asyncio.wrap_future(self._threads.submit(method, *arguments))
         except ToolFailure:
             raise
         except OSError as error:

@@ -14,11 +14,11 @@ from reach.contracts.mcp_binding import McpConnector
 from reach.contracts.messages import Caller
 from reach.contracts.shaping import Payload
 from reach.executor.concealment import Conceal
-from reach.executor.connectors.base import Delivery, Request, ToolFailure, import_aside
+from reach.executor.connectors.base import Delivery, Request, ToolFailure, import_aside, unreachable
 from reach.executor.connectors.mcp.results import payload_of
 from reach.executor.connectors.mcp.streamable import SessionExpired
 from reach.executor.connectors.mcp.web import Endpoint
-from reach.executor.connectors.rpc.channel import Refusal
+from reach.executor.connectors.rpc.channel import CALL, Refusal
 from reach.executor.connectors.rpc.link import Link
 from reach.executor.credentials import Credentials
 from reach.executor.web.redaction import redact_payload, redact_text
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # Who lists the tools, where a server is told who calls.
 _GATEWAY = "agent-reach"
+_LIST_SECONDS = 30
 _MOST_SESSIONS = 256
 
 
@@ -65,9 +66,9 @@ class Mcp:
 
     async def list_tools(self) -> list[Any]:
         try:
-            return await self._list(await self._shared.get())
+            return await self._list_in_time(await self._shared.get())
         except SessionExpired:
-            return await self._list(await self._shared.get())
+            return await self._list_in_time(await self._shared.get())
 
     async def connect(self) -> None:
         await self._shared.get()
@@ -93,11 +94,20 @@ class Mcp:
         is_followed = job.is_async or job.wants_progress or request.tool.long_running
         try:
             report = request.report if is_followed else None
-            payload = payload_of(await session.ask("tools/call", params, headers, report))
+            payload = payload_of(await session.ask(CALL, params, headers, report))
         except ToolFailure as failure:
             failure.message = redact_text(failure.message, session.secrets())
             raise
         return redact_payload(payload, session.secrets())
+
+    async def _list_in_time(self, session: "Session") -> list[Any]:
+        try:
+            return await asyncio.wait_for(self._list(session), _LIST_SECONDS)
+        except TimeoutError:
+            reason = f"No list of tools came from {self._peer} in {_LIST_SECONDS} s."
+            if not session.channel.is_busy:
+                session.channel.retire(reason)  # it hangs, and not over a call
+            raise unreachable(reason) from None
 
     async def _list(self, session: "Session") -> list[Any]:
         tools: list[Any] = []

@@ -3,18 +3,20 @@
 import asyncio
 import logging
 import sys
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from reach.contracts import wire
+from reach.contracts.clock import seconds_until
 from reach.contracts.codes import Code
 from reach.contracts.shaping import Payload
 from reach.executor.connectors.base import Delivery, Request, ToolFailure, unreachable
 from reach.executor.connectors.python import messages
 from reach.executor.connectors.python.messages import Returned
-from reach.executor.connectors.rpc.channel import Refusal
+from reach.executor.connectors.rpc.channel import CALL, Refusal
 from reach.executor.connectors.rpc.child import ChildChannel
 from reach.executor.connectors.rpc.link import Link
 from reach.project.user_code import split_path
@@ -34,41 +36,52 @@ class _Module:
         self._name = name
         self._owner = owner
         self._link = Link(f"the module {name}", self._start)
-        self._reloading = asyncio.Lock()
+        self._reloading: asyncio.Task[None] | None = None
+        self._patient_until = 0.0
         self._next: ChildChannel | None = None
         self._watch: asyncio.Task[None] | None = None
 
     async def call(self, attribute: str, request: Request) -> msgspec.Raw:
         job = request.job
-        if self.is_edited or self._reloading.locked():
-            await self._reload()
+        if self.is_edited or self._reloading:
+            await self._wait_for_new_code(job.deadline)
         host = await self._link.get(job.deadline)
         call = messages.Call(attribute, request.args, job.caller, job.call_id, job.trace_id)
         try:
-            return await host.request("call", {"call": call}, report=request.report)
+            return await host.request(CALL, {"call": call}, report=request.report)
         except asyncio.CancelledError:
             if self._watch is None or self._watch.done():
                 self._watch = asyncio.create_task(self._replace_if_stuck(host))
             raise
 
     async def close(self) -> None:
-        if self._watch:
-            self._watch.cancel()
+        for task in filter(None, (self._watch, self._reloading)):
+            task.cancel()
         await self._link.close()
         if self._next:
             await self._next.close()
 
+    async def _wait_for_new_code(self, deadline: int) -> None:
+        """The old process serves on if the edited code is slow to import, or can't be."""
+        if self._reloading is None:
+            self._reloading = asyncio.create_task(self._reload())
+            self._patient_until = time.monotonic() + _ANSWER_SECONDS
+        patience = min(self._patient_until - time.monotonic(), seconds_until(deadline) / 2)
+        await asyncio.wait([self._reloading], timeout=patience)
+
     async def _reload(self) -> None:
-        """The old process serves on if the edited code can't be imported."""
-        async with self._reloading:
-            old = self._link.current
-            if self.is_edited and old and not old.ended.done():
-                try:
-                    self._next = await self._start()
-                    old.retire(f"The module {self._name} was edited.")
-                except ToolFailure as failure:
-                    log.warning("%s The last good code stays.", failure.message)
+        try:
             self.is_edited = False
+            if unused := self._next:
+                self._next = None
+                await unused.close()
+            if (old := self._link.current) and not old.ended.done():
+                self._next = await self._start()
+                old.retire(f"The module {self._name} was edited.")
+        except ToolFailure as failure:
+            log.warning("%s The last good code stays.", failure.message)
+        finally:
+            self._reloading = None
 
     async def _start(self) -> ChildChannel:
         if host := self._next:

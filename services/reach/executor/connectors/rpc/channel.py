@@ -18,6 +18,7 @@ from reach.executor.connectors.base import Delivery, ToolFailure, unreachable
 
 log = logging.getLogger(__name__)
 
+CALL = "tools/call"
 _METHOD_NOT_FOUND = -32601
 
 
@@ -48,6 +49,7 @@ class Refusal(ToolFailure):
 class Pending:
     answer: asyncio.Future[Message | ToolFailure]
     report: Callable[[Progress], None] | None
+    is_call: bool
     has_left: bool = False
 
 
@@ -82,7 +84,7 @@ class Channel(ABC):
         if report:
             params = {**params, "_meta": params.get("_meta", {}) | {"progressToken": number}}
         body = wire.encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
-        pending = Pending(self.ended.get_loop().create_future(), report)
+        pending = Pending(self.ended.get_loop().create_future(), report, method == CALL)
         self._pending[str(number)] = pending
         try:
             await self._send(body, headers, pending)
@@ -114,6 +116,10 @@ class Channel(ABC):
         """Takes no further request. Those under way still get their answers."""
         if not self.ended.done():
             self.ended.set_result(reason)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(pending.is_call for pending in self._pending.values())
 
     async def idle(self) -> None:
         """Returns once no request waits for its answer."""

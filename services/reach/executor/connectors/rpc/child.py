@@ -14,7 +14,7 @@ from typing import IO, Any
 import psutil
 
 from reach.contracts.limits import MAX_RESULT_BYTES, MIB
-from reach.executor.connectors.base import unreachable
+from reach.executor.connectors.base import too_large, unreachable
 from reach.executor.connectors.rpc.channel import Channel, Pending
 
 log = logging.getLogger(__name__)
@@ -131,6 +131,9 @@ class ChildChannel(Channel):
     def _lose(self, too_long: bool) -> None:
         self._output_ended.set()
         if too_long:
+            calls = [pending for pending in self._pending.values() if pending.is_call]
+            if len(calls) == 1:  # of several, nobody can say whose answer it is
+                self._settle(calls[0], too_large())
             self._end(f"A message from {self.peer} is over {MAX_RESULT_BYTES // MIB} MiB.")
 
     async def _watch(self, child: subprocess.Popen[bytes]) -> None:

@@ -87,6 +87,7 @@ class Transaction:
             except (SQLAlchemyError, OverflowError, UnicodeError) as error:
                 raise self._failure(error) from None
             finally:
+                self._dialect.end(self._driver)
                 with self._holding:
                     self._driver = None
 

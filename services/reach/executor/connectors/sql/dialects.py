@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,9 @@ class Dialect:
     def interrupt(self, driver: Any) -> None:
         """Stops the statement that runs on another thread."""
 
+    def end(self, driver: Any) -> None:
+        """Undoes what `begin` set on the connection itself."""
+
     def parameter(self, value: Any) -> Any:
         return _json(value) if isinstance(value, dict | list) else value
 
@@ -49,13 +53,15 @@ class Sqlite(Dialect):
     def begin(self, link: Connection, is_read: bool, seconds_left: Callable[[], float]) -> None:
         driver = link.connection.driver_connection
         assert isinstance(driver, sqlite3.Connection)
-        driver.set_progress_handler(None, 0)
         link.exec_driver_sql(f"pragma query_only = {int(is_read)}")
         link.exec_driver_sql(f"pragma busy_timeout = {int(seconds_left() * 1000) + 1}")
-        link.exec_driver_sql("pragma foreign_keys = on")
         # The driver begins one by itself only before some kinds of statement.
         link.exec_driver_sql("begin" if is_read else "begin immediate")
         driver.set_progress_handler(lambda: seconds_left() <= 0, 20_000)
+
+    def end(self, driver: Any) -> None:
+        with suppress(sqlite3.ProgrammingError):  # it was closed
+            driver.set_progress_handler(None, 0)
 
     def parameter(self, value: Any) -> Any:
         return str(value) if isinstance(value, Decimal) else super().parameter(value)
