@@ -3,12 +3,15 @@
 import base64
 import re
 import string
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from yarl import URL
+
 from reach.contracts.credentials import BasicAuth, BearerAuth, KeyAuth
 
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential", re.I)
+_SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential", re.I)
 _KEPT_IN_HEADER = string.punctuation.replace("%", "")
 
 
@@ -18,15 +21,15 @@ class Credential:
     query: dict[str, str] = field(default_factory=dict)
     # The texts that must not come back in an answer.
     secrets: tuple[str, ...] = ()
-    # Set where a refusal can be mended by fetching another token: its identity, and the token.
-    renewable: tuple[bytes, str] | None = None
+    # Set where a refusal can be mended by fetching another token.
+    discard: Callable[[], None] | None = None
 
     def __or__(self, other: "Credential") -> "Credential":
         return Credential(
             self.headers | other.headers,
             self.query | other.query,
             self.secrets + other.secrets,
-            other.renewable or self.renewable,
+            other.discard or self.discard,
         )
 
 
@@ -51,14 +54,24 @@ def basic_credential(username: str, password: str) -> Credential:
 
 
 def configured_headers(headers: dict[str, str]) -> Credential:
-    secret = (value for name, value in headers.items() if _SECRET_HEADER.search(name))
-    return Credential(headers, secrets=tuple(s for v in secret for s in _header_secrets(v)))
+    return Credential(headers, secrets=_secrets_among(headers))
+
+
+def url_credential(url: URL) -> Credential:
+    """What a connector's URL holds apart from the address: a user, and a query for every call."""
+    credential = Credential(query=dict(url.query), secrets=_secrets_among(url.query))
+    return credential | basic_credential(url.user, url.password or "") if url.user else credential
 
 
 def identity_text(value: str) -> str:
     """An id as a header value. Ids are any text, and two different ones must never look alike."""
     # Servers trim the spaces around a value.
     return quote(value, safe=_KEPT_IN_HEADER + (" " if value == value.strip() else ""))
+
+
+def _secrets_among(named: Mapping[str, str]) -> tuple[str, ...]:
+    values = (value for name, value in named.items() if _SECRET_NAME.search(name))
+    return tuple(secret for value in values for secret in _header_secrets(value))
 
 
 def _header_secrets(value: str) -> tuple[str, ...]:

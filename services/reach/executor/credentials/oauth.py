@@ -11,6 +11,7 @@ from reach.contracts.codes import Code
 from reach.contracts.credentials import OAuth2Auth, TokenExchangeAuth
 from reach.contracts.http import FORM
 from reach.contracts.messages import Caller
+from reach.contracts.model import derived
 from reach.contracts.shaping import JSON
 from reach.executor.connectors.base import Delivery, ToolFailure
 from reach.executor.credentials.credential import Credential, basic_credential
@@ -27,6 +28,8 @@ _RENEW_EARLY_SECONDS = 30
 
 class Token(Struct):
     access: str
+    # Orders the tokens of one grant: the time, but always later than the one before.
+    serial: float
     renew_at: float
     refresh: str | None = None
 
@@ -48,9 +51,14 @@ def secrets_of(grant: Grant) -> tuple[str, ...]:
 
 def token_identity(grant: Grant, caller: Caller) -> bytes:
     """Equal for the calls that may share a token, and known only to holders of the secrets."""
-    if isinstance(grant, TokenExchangeAuth):
-        return wire.encode([grant.model_dump(), caller.agent, caller.tenant_id, caller.user_id])
-    if grant.refresh_token:
+    if isinstance(grant, OAuth2Auth):
+        return _grant_identity(grant)
+    return _grant_identity(grant) + wire.encode([caller.agent, caller.tenant_id, caller.user_id])
+
+
+@derived
+def _grant_identity(grant: Grant) -> bytes:
+    if isinstance(grant, OAuth2Auth) and grant.refresh_token:
         # The configured token may be spent, so no other edit may lose its successor.
         return wire.encode([grant.client_id, grant.refresh_token])
     return wire.encode(grant.model_dump())
@@ -74,7 +82,7 @@ async def request_token(
             Outgoing("POST", grant.token_url, headers, body), ISSUER_SECONDS
         )
     except ToolFailure as failure:
-        raise _no_token("its token issuer can't be reached", transient=True) from failure
+        raise _no_token("its token issuer can't be reached.", transient=True) from failure
     try:
         issued = msgspec.json.decode(reply.body, type=_Issued, strict=False)
     except (msgspec.DecodeError, UnicodeError):
@@ -89,8 +97,11 @@ async def request_token(
         ) from None
     lifetime = issued.expires_in or _ASSUMED_LIFETIME_SECONDS
     renew_at = asked_at + lifetime - min(_RENEW_EARLY_SECONDS, lifetime / 10)
+    serial = max(asked_at, previous.serial + 0.001 if previous else 0)
     refresh = form.get("refresh_token")
-    return Token(issued.access_token, renew_at, refresh and (issued.refresh_token or refresh))
+    return Token(
+        issued.access_token, serial, renew_at, refresh and (issued.refresh_token or refresh)
+    )
 
 
 def _grant_form(grant: Grant, caller: Caller, previous: Token | None) -> dict[str, str | None]:

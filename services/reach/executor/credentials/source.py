@@ -1,5 +1,7 @@
 """Chooses the credential for each call."""
 
+from functools import lru_cache, partial
+
 from reach.contracts.codes import Code
 from reach.contracts.credentials import (
     Authenticated,
@@ -19,9 +21,11 @@ from reach.executor.credentials.credential import (
 )
 from reach.executor.credentials.oauth import Grant, secrets_of, token_identity
 from reach.executor.credentials.signing import sign
-from reach.executor.credentials.tokens import Tokens
+from reach.executor.credentials.tokens import SharedToken
 from reach.executor.web.transport import Transport
 from reach.runtime.worker import Worker
+
+_REMEMBERED = 2_000
 
 
 class Credentials:
@@ -32,7 +36,7 @@ class Credentials:
     ) -> None:
         self._auth, self._identity = config.auth, config.identity
         self._transport = transport or Transport()
-        self._tokens = Tokens(worker, self._transport)
+        self._token_of = lru_cache(_REMEMBERED)(partial(SharedToken, worker, self._transport))
         # The part that needs neither a caller nor an issuer.
         self.constant = configured_headers(config.headers)
         if config.auth and not isinstance(config.auth, Grant | TenantAuth):
@@ -44,34 +48,34 @@ class Credentials:
             self._auth, TenantAuth | TokenExchangeAuth
         )
 
-    async def of(self, caller: Caller) -> Credential:
+    async def of(self, caller: Caller, deadline: float | None = None) -> Credential:
         credential, auth = self.constant, self._auth
         if auth:
             chosen = _of_tenant(auth, caller) if isinstance(auth, TenantAuth) else auth
             if isinstance(chosen, Grant):
-                credential |= await self._bearer(chosen, caller)
+                credential |= await self._bearer(chosen, caller, deadline)
             else:
                 credential |= fixed_credential(chosen)
         return credential | _introduction(self._identity, caller) if self._identity else credential
 
     def reject(self, credential: Credential) -> bool:
         """Notes that the upstream refused it. True if the next one will be another."""
-        if credential.renewable:
-            self._tokens.reject(*credential.renewable)
-        return credential.renewable is not None
+        if credential.discard:
+            credential.discard()
+        return credential.discard is not None
 
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _bearer(self, grant: Grant, caller: Caller) -> Credential:
+    async def _bearer(self, grant: Grant, caller: Caller, deadline: float | None) -> Credential:
         if not (isinstance(grant, OAuth2Auth) or caller.user_id):
             raise _refused("This tool acts for a user, and the call names none. Give a user_id.")
-        identity = token_identity(grant, caller)
-        token = await self._tokens.get(identity, grant, caller)
+        shared = self._token_of(token_identity(grant, caller))
+        token = await shared.get(grant, caller, deadline)
         return Credential(
             {"Authorization": f"Bearer {token.access}"},
             secrets=(token.access, *secrets_of(grant)),
-            renewable=(identity, token.access),
+            discard=partial(shared.reject, token),
         )
 
 

@@ -1,81 +1,79 @@
-"""Tokens that all executors share, and that only one of them refreshes."""
+"""A token that all executors share, and that only one of them refreshes."""
 
 import asyncio
-from collections import OrderedDict
 from functools import partial
-
-from msgspec.structs import replace
 
 from reach.contracts.codes import Unreachable
 from reach.contracts.messages import Caller
 from reach.executor.connectors.base import ToolFailure, unreachable
 from reach.executor.credentials.oauth import ISSUER_SECONDS, Grant, Token, request_token
 from reach.executor.credentials.vault import Vault
-from reach.executor.web.transport import Transport
+from reach.executor.web.transport import Transport, seconds_before
 from reach.runtime.bus import insist
 from reach.runtime.worker import Worker
 
 _LOCK_SECONDS = ISSUER_SECONDS + 5
 _POLL_SECONDS = 0.025
-_REMEMBERED = 10_000
 
 
-class Tokens:
-    """Each token is known by its `token_identity`."""
+class SharedToken:
+    """Each call reads it from Redis, so no executor sends a token that another has replaced."""
 
-    def __init__(self, worker: Worker, transport: Transport) -> None:
+    def __init__(self, worker: Worker, transport: Transport, identity: bytes) -> None:
         self._worker = worker
         self._transport = transport
-        self._known: OrderedDict[bytes, Token] = OrderedDict()
-        self._renewing: dict[bytes, asyncio.Task[Token | ToolFailure]] = {}
+        self._vault = Vault(worker.redis, identity)
+        # The newest seen here, whose refresh token is still good if Redis loses it.
+        self._newest: Token | None = None
+        self._refused: Token | None = None
+        self._renewal: asyncio.Task[Token | ToolFailure] | None = None
 
-    async def get(self, identity: bytes, grant: Grant, caller: Caller) -> Token:
-        if (token := self._known.get(identity)) and token.is_fresh:
-            return token
-        if identity not in self._renewing:
-            self._renewing[identity] = self._worker.spawn(self._renew(identity, grant, caller))
-        # A call's deadline must not stop a refresh: the issuer may have spent the old token.
-        outcome = await asyncio.shield(self._renewing[identity])
-        if isinstance(outcome, ToolFailure):
+    async def get(self, grant: Grant, caller: Caller, deadline: float | None) -> Token:
+        try:
+            if token := self._if_usable(await self._vault.read()):
+                return token
+        except Unreachable as error:
+            raise unreachable(error.message) from None
+        if not self._renewal or self._renewal.done():
+            self._renewal = self._worker.spawn(self._renew(grant, caller))
+        renewal = self._renewal
+        # The refresh goes on without the call: the issuer may have spent the old token already.
+        await asyncio.wait([renewal], timeout=deadline and seconds_before(deadline))
+        if not renewal.done():
+            raise unreachable("The tool was not called, because its token did not come in time.")
+        if isinstance(outcome := renewal.result(), ToolFailure):
             raise outcome
         return outcome
 
-    def reject(self, identity: bytes, access: str) -> None:
+    def reject(self, token: Token) -> None:
         """A late refusal of a token that has already been replaced changes nothing."""
-        if (token := self._known.get(identity)) and token.access == access:
-            self._known[identity] = replace(token, renew_at=0)
+        if token == self._newest:
+            self._refused = token
 
-    async def _renew(self, identity: bytes, grant: Grant, caller: Caller) -> Token | ToolFailure:
+    def _if_usable(self, stored: Token | None) -> Token | None:
+        if stored and (not self._newest or stored.serial >= self._newest.serial):
+            self._newest = stored
+            return stored if stored.is_fresh and stored != self._refused else None
+        return None
+
+    async def _renew(self, grant: Grant, caller: Caller) -> Token | ToolFailure:
         try:
-            return await self._read_or_refresh(identity, grant, caller)
+            return await self._wait_or_refresh(grant, caller)
         except ToolFailure as failure:
             return failure
         except Unreachable as error:
             return unreachable(error.message)
-        finally:
-            del self._renewing[identity]
 
-    async def _read_or_refresh(self, identity: bytes, grant: Grant, caller: Caller) -> Token:
-        vault, stale = Vault(self._worker.redis, identity), self._known.get(identity)
-        while True:
-            is_mine, stored = await vault.lock(_LOCK_SECONDS)
-            if stored and stored.is_fresh and not (stale and stale.access == stored.access):
-                if is_mine:
-                    await vault.unlock()
-                return self._remember(identity, stored)
-            if is_mine:
-                break
+    async def _wait_or_refresh(self, grant: Grant, caller: Caller) -> Token:
+        while not await self._vault.lock(_LOCK_SECONDS):
             await asyncio.sleep(_POLL_SECONDS)
-        token = None
+        issued = None
         try:
-            token = await request_token(self._transport, grant, caller, stored or stale)
-            return self._remember(identity, token)
+            if token := self._if_usable(await self._vault.read()):
+                return token
+            issued = self._newest = await request_token(
+                self._transport, grant, caller, self._newest
+            )
+            return issued
         finally:
-            await insist(partial(vault.unlock, token), _LOCK_SECONDS)
-
-    def _remember(self, identity: bytes, token: Token) -> Token:
-        self._known[identity] = token
-        self._known.move_to_end(identity)
-        if len(self._known) > _REMEMBERED:
-            self._known.popitem(last=False)
-        return token
+            await insist(partial(self._vault.unlock, issued), _LOCK_SECONDS)
