@@ -26,11 +26,13 @@ def import_document(
     version = isinstance(document, dict) and (document.get("openapi") or document.get("swagger"))
     if not str(version).startswith(("2", "3")) or not isinstance(document.get("paths") or {}, dict):
         raise Unimportable("It is not a Swagger 2.0 or OpenAPI 3 document")
-    imported, maker = Imported(), ToolMaker(document, references, config)
+    imported = Imported()
     spec_url = config.spec if "://" in config.spec else ""
     # Named before they are filtered, so that a filter renames none.
     operations = by_tool_name(name, list(find_operations(document, references, imported.notes)))
-    for tool, operation in _wanted(operations, config, imported.notes).items():
+    wanted = _wanted(operations, config, imported.notes)
+    maker = ToolMaker(document, references, config, len(wanted))
+    for tool, operation in wanted.items():
         try:
             prefix = path_prefix(document, operation, config.url, spec_url)
             imported.tools[tool] = maker.make(operation, prefix) | {"connector": name}

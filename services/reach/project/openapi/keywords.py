@@ -9,7 +9,7 @@ from typing import Any
 
 from reach.contracts import wire
 from reach.contracts.model import Schema
-from reach.core.schemas import compile_schema
+from reach.project.tool_checks import schema_fault
 
 FILE_HINT = "A file: its text, or a URL such as data:image/png;name=a.png;base64,AAAA."
 
@@ -87,11 +87,7 @@ def or_null(schema: Schema) -> Schema:
 
 @cache
 def is_pattern(text: str) -> bool:
-    try:
-        compile_schema({"pattern": text})
-    except ValueError:
-        return False
-    return True
+    return schema_fault({"pattern": text}) is None
 
 
 def _is_usable(key: str, value: Any) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 from reach.contracts import wire
 from reach.contracts.model import Schema
 from reach.project.openapi.keywords import annotations, constraints, is_pattern, or_null
-from reach.project.openapi.references import References
+from reach.project.openapi.references import References, Unimportable
+from reach.project.tool_checks import schema_fault
 
 _DEFS = "#/$defs/"
 _ONE_SCHEMA = ("items", "additionalProperties", "not", "if", "then", "else", "propertyNames")
+_HOLDS_PARTS = frozenset({*_ONE_SCHEMA, "prefixItems", "allOf", "anyOf", "oneOf"})
 _UNFIT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]+")
 
 
@@ -29,7 +31,7 @@ class Converter:
     so a tool gets the nearest `budget` bytes of them, and only the type of those further off.
     """
 
-    def __init__(self, references: References, *, for_requests: bool, budget: int) -> None:
+    def __init__(self, references: References, *, for_requests: bool, budget: float) -> None:
         self._references = references
         self._for_requests = for_requests
         self._hidden_by = "readOnly" if for_requests else "writeOnly"
@@ -49,13 +51,15 @@ class Converter:
         if source.keys() & {"properties", "allOf"}:
             hidden |= self._hidden_fields(source, set())
         self._add_fields(source, schema, hidden)
-        self._add_parts(source, schema, hidden)
+        if not _HOLDS_PARTS.isdisjoint(source):
+            self._add_parts(source, schema, hidden)
         if source.get("nullable") is True or source.get("x-nullable") is True:
             schema = or_null(schema)
         return schema | annotations(source) if self._for_requests else schema
 
     def standalone(self, schema: Schema) -> tuple[Schema, bool]:
-        """The schema with all that it refers to, and whether that is whole."""
+        """The valid schema with all that it refers to, and whether that is whole."""
+        _check(schema)
         waiting, definitions = deque(_uses(schema)), {}
         room, is_whole = self._budget, True
         while waiting:
@@ -134,8 +138,15 @@ class Converter:
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
             schema = self.convert(self._sources[name])
+            _check(schema)
             self._definitions[name] = _Definition(schema, _uses(schema), len(wire.encode(schema)))
         return self._definitions[name]
+
+
+def _check(schema: Schema) -> None:
+    """Without what it refers to, so that a shared schema is compiled once and not for each tool."""
+    if fault := schema_fault(schema | {"$defs": dict.fromkeys(_uses(schema), True)}):
+        raise Unimportable(f"its schema is not valid: {fault}")
 
 
 def _uses(schema: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """Makes one operation a tool."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from reach.contracts.credentials import KeyAuth, TenantAuth
@@ -12,25 +13,31 @@ from reach.contracts.http import (
     body_kind,
 )
 from reach.contracts.model import Schema
-from reach.core.schemas import compile_schema
 from reach.project.openapi.arguments import Arguments
 from reach.project.openapi.operations import Operation
 from reach.project.openapi.references import References, Unimportable
 from reach.project.openapi.schemas import Converter
 from reach.project.openapi.swagger import Object, successes, upgrade_operation
 
+# How much of the shared schemas each tool carries. Every worker holds every tool, so in a
+# document with more operations than `_FULLY_SERVED` each gets less.
+_FULLY_SERVED = 1024
 _INPUT_BYTES = 48_000
 _RETURNS_BYTES = 8_000
 _GREEDY_ARGUMENT = re.compile(r"\{([^{}]+)\+\}")
 
 
 class ToolMaker:
-    def __init__(self, document: Object, references: References, config: OpenApiConnector) -> None:
+    def __init__(
+        self, document: Object, references: References, config: OpenApiConnector, count: int
+    ) -> None:
+        # In steps, so that one more operation seldom changes the other tools.
+        share = max(1, 2 ** count.bit_length() / _FULLY_SERVED)
         self._document = document
         self._references = references
         self._supplied = _supplied_by(config)
-        self._inputs = Converter(references, for_requests=True, budget=_INPUT_BYTES)
-        self._outputs = Converter(references, for_requests=False, budget=_RETURNS_BYTES)
+        self._inputs = Converter(references, for_requests=True, budget=_INPUT_BYTES / share)
+        self._outputs = Converter(references, for_requests=False, budget=_RETURNS_BYTES / share)
         # The operations whose arguments are checked only down to some depth.
         self.shortened: list[Operation] = []
 
@@ -42,8 +49,6 @@ class ToolMaker:
             stated = upgrade_operation(stated, self._document, self._references)
         arguments = self._arguments(operation.method, stated)
         schema, is_whole = self._inputs.standalone(arguments.schema)
-        if fault := _fault(schema):
-            raise Unimportable(f"its schema is not valid: {fault}")
         if not is_whole:
             self.shortened.append(operation)
         target = re.sub(r"\s", "%20", prefix + path)
@@ -90,11 +95,9 @@ class ToolMaker:
             if (shape := self._outputs.convert(media.get("schema"))) not in shapes:
                 shapes.append(shape)
         if shapes and all(shapes):
-            returns, _ = self._outputs.standalone(
-                shapes[0] if not shapes[1:] else {"anyOf": shapes}
-            )
-            if not _fault(returns):
-                fields["returns"] = returns
+            with suppress(Unimportable):
+                shape = {"anyOf": shapes} if shapes[1:] else shapes[0]
+                fields["returns"], _ = self._outputs.standalone(shape)
         return fields
 
 
@@ -120,11 +123,3 @@ def _supplied_by(config: OpenApiConnector) -> set[tuple[str, str]]:
     headers += [key.name for key in keys if key.type == "header"]
     in_query = {("query", key.name) for key in keys if key.type == "query"}
     return in_query | {("header", name.lower()) for name in headers}
-
-
-def _fault(schema: Schema) -> str | None:
-    try:
-        compile_schema(schema)
-    except ValueError as error:
-        return str(error).partition("\n")[0][:200]
-    return None
