@@ -10,8 +10,8 @@ from reach.contracts.http import HttpApi, JobRules
 from reach.contracts.names import digest
 from reach.contracts.shaping import Payload
 from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable
-from reach.executor.credentials import Credential, Credentials
-from reach.executor.credentials.credential import basic_credential, identity_text
+from reach.executor.credentials import Credentials
+from reach.executor.credentials.credential import identity_text, url_credential
 from reach.executor.web.answers import open_envelope, payload_of
 from reach.executor.web.exchange import Exchange, on_origin
 from reach.executor.web.jobs import NowhereToFollow, follow_job, result_url
@@ -32,14 +32,14 @@ class Http:
         self._envelope = config.envelope
         try:
             url = URL((config.url or "").strip())
+            self._base = str(url.origin()) + url.raw_path.rstrip("/") if url else ""
             ca_file = worker.settings.folder / config.ca_file if config.ca_file else None
             self._transport = Transport(ca_file, config.proxy)
         except (ValueError, OSError):
             message = "The connector can't be used: its `url` or its `ca_file` is not valid."
             raise ToolFailure(Code.UNAVAILABLE, message, Delivery.NEVER_LEFT) from None
         self._credentials = Credentials(config, worker, self._transport)
-        self._credentials.constant = _credential_in(url) | self._credentials.constant
-        self._base = str(url.origin()) + url.raw_path.rstrip("/") if url.absolute else ""
+        self._credentials.constant = url_credential(url) | self._credentials.constant
 
     async def call(self, request: Request) -> Payload:
         tool, job = request.tool, request.job
@@ -88,12 +88,6 @@ class Http:
 
     async def close(self) -> None:
         await self._transport.close()
-
-
-def _credential_in(url: URL) -> Credential:
-    """What a connector's URL holds apart from the address: a user, and a query for every call."""
-    credential = Credential(query=dict(url.query))
-    return credential | basic_credential(url.user, url.password or "") if url.user else credential
 
 
 async def _job_result(exchange: Exchange, accepted: Reply, request: Request) -> Reply:

@@ -38,11 +38,12 @@ class Exchange:
 
     async def send(self, outgoing: Outgoing) -> Reply:
         """Returns a success, or a write's redirect to its result. Anything else is raised."""
-        credential = await self._credentials.of(self._caller)
+        credential = await self._credentials.of(self._caller, self.deadline)
         self.secrets = credential.secrets
-        for _ in range(_MOST_REDIRECTS):
+        is_result = False
+        for _ in range(_MOST_REDIRECTS + 1):
             reply = await self._transport.send(self._signed(outgoing, credential), self.deadline)
-            status = reply.status
+            status, reply.is_result = reply.status, is_result
             # 304 answers a conditional request, which is a success with nothing new to say.
             if status < 300 or status == 304 or (outgoing.is_write and status in (302, 303)):
                 return reply
@@ -51,7 +52,7 @@ class Exchange:
                 raise status_failure(
                     reply, self.secrets, is_write=outgoing.is_write, can_renew=can_renew
                 )
-            outgoing = _redirected(outgoing, reply)
+            outgoing, is_result = _redirected(outgoing, reply), is_result or status == 303
         raise _refused_redirect("it redirected too many times", status)
 
     def _signed(self, outgoing: Outgoing, credential: Credential) -> Outgoing:

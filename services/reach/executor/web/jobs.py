@@ -39,7 +39,7 @@ async def follow_job(
     reply, url, told = accepted, _job_url(accepted, rules), None
     while True:
         job = json_of(payload_of(reply))
-        state = "running" if reply is accepted else _state(reply.status, job, rules)
+        state = "running" if reply is accepted else _state(reply, job, rules)
         if state == "failed":
             message = f"The job failed: {error_text(reply, exchange.secrets)}"
             raise ToolFailure(Code.TOOL_ERROR, message, Delivery.ANSWERED)
@@ -83,9 +83,9 @@ def _filled(template: str, job: Any) -> str | None:
     return PATH_ARGUMENT.sub(lambda hole: escape(as_text(values[hole[2]])), template)
 
 
-def _state(status: int, job: Any, rules: JobRules) -> Literal["running", "done", "failed"]:
-    said = pick(job, rules.status)
-    if said is MISSING:
+def _state(reply: Reply, job: Any, rules: JobRules) -> Literal["running", "done", "failed"]:
+    status, said = reply.status, pick(job, rules.status)
+    if said is MISSING or reply.is_result:
         return "running" if status == 202 else "done"
     word = _word(said)
     if word in map(_word, rules.failed):

@@ -1,8 +1,10 @@
 """All about a tool's request that does not depend on the arguments, worked out once."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 from urllib.parse import parse_qsl, quote
+
+from msgspec import Struct
 
 from reach.contracts.access import HEADER_TARGET
 from reach.contracts.http import PATH_ARGUMENT, WITHOUT_BODY, Param, Place, Style, body_kind
@@ -10,11 +12,10 @@ from reach.contracts.model import derived
 from reach.contracts.shaping import JSON
 from reach.contracts.tools import Tool
 
-_ORIGIN = re.compile(r"(?:https?://[^/?]*)?", re.I)
+_TARGET = re.compile(r"^(https?://[^/?#]*)?([^?#]*)\??([^#]*)", re.I)
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(Struct, frozen=True):
     """A `Param` with its defaults filled in."""
 
     place: Place
@@ -26,8 +27,7 @@ class Slot:
     file: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Hole:
+class Hole(Struct, frozen=True):
     """A `{name}` in the request. `{+name}` may span several segments."""
 
     argument: str
@@ -37,8 +37,7 @@ class Hole:
 Template = tuple[str | Hole, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     method: str
     # Empty where the request is a path on the connector.
     origin: str
@@ -47,9 +46,9 @@ class Plan:
     slots: dict[str, Slot]
     # Where an argument with no slot goes.
     rest: Place
-    # Names on the wire that the request or a slot has, which no other argument may take.
+    # Names that already mean something there, which such an argument must not take.
     reserved: frozenset[str]
-    # Those, and the injected arguments: no key of a free-form object may take one.
+    # Every name that the tool uses, which no key of a free-form object may take.
     taken: frozenset[str]
     headers: dict[str, str]
     # The header that each of these injected arguments is sent as.
@@ -57,54 +56,47 @@ class Plan:
     content_type: str
     kind: str
     whole_body: str | None
-    sends_empty_body: bool
 
 
 @derived
 def plan_of(tool: Tool) -> Plan:
     method, target = str(tool.request).split()
-    method = method.upper()
-    origin = _ORIGIN.match(target)
-    assert origin
-    path, _, query = target[origin.end() :].partition("#")[0].partition("?")
-    if path and not path.startswith("/"):
-        path = "/" + path
+    origin, path, query = _TARGET.findall(target)[0]
+    has_fields = method.upper() not in WITHOUT_BODY and tool.body is None
+    rest: Place = "body" if has_fields else "query"
     slots = {argument: _slot(argument, param) for argument, param in tool.params.items()}
     for _, argument in PATH_ARGUMENT.findall(target):
         if argument not in slots or slots[argument].place != "path":
             slots[argument] = Slot("path", argument, "simple", False)
-    has_fields = method not in WITHOUT_BODY and tool.body is None
-    rest: Place = "body" if has_fields else "query"
-    content_type = tool.content_type or JSON
-    fixed_names = (name for name, _ in parse_qsl(query, keep_blank_values=True))
-    named = (slot.name for slot in slots.values() if slot.place in ("query", "body"))
-    reserved = frozenset([*fixed_names, *named])
+    used = {("query", name) for name, _ in parse_qsl(query, keep_blank_values=True)}
+    used |= {(slot.place, slot.name) for slot in slots.values()}
+    reserved = frozenset(name for place, name in used if place == rest)
     for argument in tool.input_schema.get("properties", {}).keys() - reserved:
         slots.setdefault(argument, Slot(rest, argument))
-    injected = {
-        argument: argument.removeprefix(HEADER_TARGET)
-        if argument.startswith(HEADER_TARGET)
-        else slots[argument].name
-        for argument in tool.inject
-        if argument.startswith(HEADER_TARGET)
-        or (argument in slots and slots[argument].place == "header")
-    }
+    content_type = tool.content_type or JSON
     return Plan(
-        method=method,
-        origin=origin[0],
-        path=_template(path),
+        method=method.upper(),
+        origin=origin,
+        path=_template(path if not path or path.startswith("/") else f"/{path}"),
         query=_template(query),
         slots=slots,
         rest=rest,
         reserved=reserved,
-        taken=reserved.union(tool.inject),
+        taken=frozenset(name for _, name in used).union(tool.inject),
         headers={"Accept": tool.accept} if tool.accept else {},
-        injected=injected,
+        injected=dict(_injected_headers(tool, slots)),
         content_type=content_type,
         kind=body_kind(content_type),
         whole_body=tool.body or None,
-        sends_empty_body=has_fields,
     )
+
+
+def _injected_headers(tool: Tool, slots: dict[str, Slot]) -> Iterator[tuple[str, str]]:
+    for argument in tool.inject:
+        if argument.startswith(HEADER_TARGET):
+            yield argument, argument.removeprefix(HEADER_TARGET)
+        elif argument in slots and slots[argument].place == "header":
+            yield argument, slots[argument].name
 
 
 def _slot(argument: str, param: Param) -> Slot:
@@ -117,12 +109,12 @@ def _slot(argument: str, param: Param) -> Slot:
 
 def _template(text: str) -> Template:
     parts = PATH_ARGUMENT.split(text)
-    template: list[str | Hole] = [url_text(parts[0])]
+    template: list[str | Hole] = [_url_text(parts[0])]
     for plus, argument, literal in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        template += [Hole(argument, bool(plus)), url_text(literal)]
+        template += [Hole(argument, bool(plus)), _url_text(literal)]
     return tuple(filter(None, template))
 
 
-def url_text(text: str) -> str:
+def _url_text(text: str) -> str:
     """Part of a URL as someone typed it, with what must be escaped escaped."""
     return quote(text, safe="/%:@!$&'()*+,;=?")

@@ -42,7 +42,7 @@ def build_request(plan: Plan, base: str, args: dict[str, Any]) -> Outgoing:
     outgoing = Outgoing(plan.method, url, headers)
     if plan.whole_body in args:
         outgoing.body, headers["Content-Type"] = encode_whole(plan, args[plan.whole_body])
-    elif placed["body"] or plan.sends_empty_body:
+    elif placed["body"] or plan.rest == "body":
         outgoing.body, headers["Content-Type"] = encode_fields(plan, placed["body"])
     return outgoing
 

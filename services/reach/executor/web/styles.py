@@ -1,5 +1,6 @@
 """OpenAPI's ways of writing a value into a path, a query, a header or a form."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
@@ -9,11 +10,12 @@ from reach.contracts.http import Style
 
 Escape = Callable[[str], str]
 
+_needs_no_escape = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 
 
 def escape(text: str) -> str:
-    return text if text.isascii() and text.isalnum() else quote(text, safe="")
+    return text if _needs_no_escape(text) else quote(text, safe="")
 
 
 def as_text(value: Any) -> str:
@@ -22,6 +24,8 @@ def as_text(value: Any) -> str:
 
 def inline(name: str, value: Any, style: Style, explode: bool, esc: Escape = escape) -> str:
     """The value as part of a path, or as a header."""
+    if style == "simple" and type(value) is str:
+        return esc(value)
     if style == "json":
         return esc(wire.encode(value).decode())
     if style == "matrix":

@@ -22,6 +22,7 @@ _MARGIN_SECONDS = 0.05
 _IDLE_SECONDS_FOR_WRITES = 1.0
 _IDLE_SECONDS_FOR_READS = 4.0
 _HEADER_BYTES = 65_536
+_TYPE = ("Content-Type",)
 _UNSENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError)
 
 Body = bytes | aiohttp.MultipartWriter | None
@@ -45,6 +46,8 @@ class Reply:
     body: bytes = b""
     # Why the body is missing, where the status came but the rest did not.
     fault: ReachError | None = None
+    # Reached through a 303, so it is the result of what was asked for and not that itself.
+    is_result: bool = False
 
 
 class Transport:
@@ -64,6 +67,8 @@ class Transport:
                 URL(outgoing.url, encoded=True),
                 data=outgoing.body,
                 headers=outgoing.headers,
+                # Some servers refuse the type that aiohttp would give to an empty body.
+                skip_auto_headers=_TYPE if outgoing.is_write and outgoing.body is None else None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(connect=patience),
             )
@@ -74,7 +79,7 @@ class Transport:
     async def send(self, outgoing: Outgoing, deadline: float) -> Reply:
         """`deadline` is in seconds since the epoch. The caller cuts off the wait for an answer."""
         response = await self.open(outgoing, min(_CONNECT_SECONDS, seconds_before(deadline)))
-        reply = Reply(response.status, response.headers, response.request_info.url)
+        reply = Reply(response.status, response.headers, response.url)
         try:
             reply.body = await read_body(response, deadline)
         except ReachError as fault:
