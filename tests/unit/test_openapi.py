@@ -225,6 +225,12 @@ def test_where_requests_go(tmp_path, top, url, request_line):
     assert project.snapshot.tools["api_get_x"].request == request_line
 
 
+@pytest.mark.parametrize(("url", "cause"), [(None, "names no server"), ("a.test:9", "http://")])
+def test_a_connector_with_nowhere_to_go_is_an_error(tmp_path, url, cause):
+    with pytest.raises(ProjectError, match=cause):
+        load(tmp_path, document({"/x": {"get": {}}}), url)
+
+
 def test_effects_follow_the_method(tmp_path):
     paths = {"/x": {"get": {}, "post": {}, "delete": {}}}
     tools = load(tmp_path, document(paths)).snapshot.tools.values()
@@ -251,3 +257,42 @@ def test_a_file_that_is_no_document_is_an_error(tmp_path, text, cause):
     (tmp_path / "api.yaml").write_text(text)
     with pytest.raises(ProjectError, match=cause):
         load(tmp_path, "api.yaml")
+
+
+def places(value, trail=()):
+    yield trail
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places(item, (*trail, key))
+
+
+FIELDS = {"a": TEXT | {"enum": ["x"], "maxLength": 3}, "b": {"allOf": [ref("Pet")]}}
+SOUND = document(
+    {
+        "/x/{id}": {
+            "servers": [VARIABLES],
+            "post": {
+                "operationId": "op",
+                "tags": ["t"],
+                "summary": "Adds.",
+                "parameters": [{"name": "q", "in": "query", "style": "form", "schema": ref("Pet")}],
+                "requestBody": content(ref("Pet"), "multipart/form-data"),
+                "responses": {"200": content(ref("Pet"))},
+            },
+        },
+        "/other": {"get": {}},
+    },
+    {"Pet": {"type": "object", "properties": FIELDS, "required": ["a"]}},
+)
+
+
+@pytest.mark.parametrize("junk", [None, 7, "x", [], [None], {}, {"$ref": 1}, True])
+def test_junk_anywhere_in_an_operation_harms_no_other(tmp_path, junk):
+    for *trail, last in (t for t in places(SOUND) if len(t) > 1 and "/other" not in t):
+        holder = broken = json.loads(json.dumps(SOUND))
+        for step in trail:
+            holder = holder[step]
+        holder[last] = junk
+        tools = load(tmp_path, broken).snapshot.tools
+        assert "api_get_other" in tools, (trail, last)
+        assert all(map(input_validator, tools.values()))

@@ -2,13 +2,22 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from reach.contracts.access import IdentityField
 from reach.contracts.model import Model, Seconds, Words
 
 HEADER_NAME = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"
 HeaderName = Annotated[str, Field(pattern=f"^{HEADER_NAME}$")]
+
+
+def _web_address(text: str) -> str:
+    if not text.lower().startswith(("http://", "https://", "${")):
+        raise ValueError("a URL starts with http:// or https://")
+    return text
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
 class BearerAuth(Model):
@@ -40,7 +49,7 @@ class Signer(Model):
 
 
 class OAuthClient(Model):
-    token_url: str
+    token_url: WebAddress
     client_id: str
     client_secret: str | None = None
     # Where the issuer wants the client's id and secret.

@@ -28,6 +28,8 @@ def request_faults(tool: Tool) -> Iterator[tuple[str, str]]:
             "content_type",
             f"sends {tool.content_type}, so `body` must name the argument to send.",
         )
+    if tool.job and not tool.long_running:
+        yield "job", "follows a `job`, so it needs `long_running: true`."
     holes = [name for _, name in PATH_ARGUMENT.findall(target)]
     yield from _placement_faults(tool, holes)
     if "properties" in tool.input_schema and not tool.input_schema.get("additionalProperties"):

@@ -55,7 +55,7 @@ class Http:
             self._transport, self._credentials, job.caller, stamped, job.deadline / 1000
         )
         reply = await exchange.send(outgoing)
-        is_job = reply.status == 202 and bool(tool.long_running or tool.job)
+        is_job = reply.status == 202 and tool.long_running
         warnings = []
         try:
             if is_job:

@@ -6,7 +6,7 @@ from typing import Any
 from reach.contracts.http import OpenApiConnector
 from reach.project.openapi.operations import Operation, by_tool_name, find_operations
 from reach.project.openapi.references import References, Unimportable
-from reach.project.openapi.servers import path_prefix
+from reach.project.openapi.servers import NoServer, path_prefix
 from reach.project.openapi.tools import ToolMaker
 
 _SOME = 3
@@ -36,6 +36,8 @@ def import_document(
         try:
             prefix = path_prefix(document, operation, config.url, spec_url)
             imported.tools[tool] = maker.make(operation, prefix) | {"connector": name}
+        except NoServer:
+            raise Unimportable("The document names no server. Give the connector a `url`") from None
         except Unimportable as cause:
             imported.notes.append(f"{operation} was not imported: {cause}.")
         except RecursionError:

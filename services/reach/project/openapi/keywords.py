@@ -9,7 +9,7 @@ from typing import Any
 
 from reach.contracts import wire
 from reach.contracts.model import Schema
-from reach.project.tool_checks import schema_fault
+from reach.core.schemas import schema_fault
 
 FILE_HINT = "A file: its text, or a URL such as data:image/png;name=a.png;base64,AAAA."
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from reach.contracts import wire
 from reach.contracts.model import Schema
+from reach.core.schemas import schema_fault
 from reach.project.openapi.keywords import annotations, constraints, is_pattern, or_null
 from reach.project.openapi.references import References, Unimportable
-from reach.project.tool_checks import schema_fault
 
 _DEFS = "#/$defs/"
 _ONE_SCHEMA = ("items", "additionalProperties", "not", "if", "then", "else", "propertyNames")

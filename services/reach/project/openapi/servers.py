@@ -4,8 +4,11 @@ from urllib.parse import urljoin, urlsplit
 
 from reach.contracts.http import PATH_ARGUMENT
 from reach.project.openapi.operations import Operation
-from reach.project.openapi.references import Unimportable
 from reach.project.openapi.swagger import Object
+
+
+class NoServer(Exception):
+    """Neither the connector nor the document says where to send a request."""
 
 
 def path_prefix(document: Object, operation: Operation, url: str | None, spec_url: str) -> str:
@@ -23,7 +26,7 @@ def path_prefix(document: Object, operation: Operation, url: str | None, spec_ur
         return base.rstrip("/")
     whole = host + base if host else urljoin(spec_url, base or "/")
     if not whole.startswith(("http://", "https://")) or "{" in whole:
-        raise Unimportable("the document names no server for it. Give the connector a `url`")
+        raise NoServer
     return whole.rstrip("/")
 
 
