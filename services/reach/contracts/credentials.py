@@ -11,13 +11,13 @@ HEADER_NAME = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"
 HeaderName = Annotated[str, Field(pattern=f"^{HEADER_NAME}$")]
 
 
-def _web_address(text: str) -> str:
+def _http_url(text: str) -> str:
     if not text.lower().startswith(("http://", "https://", "${")):
         raise ValueError("a URL starts with http:// or https://")
     return text
 
 
-WebAddress = Annotated[str, AfterValidator(_web_address)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
 
 
 class BearerAuth(Model):
@@ -49,7 +49,7 @@ class Signer(Model):
 
 
 class OAuthClient(Model):
-    token_url: WebAddress
+    token_url: HttpUrl
     client_id: str
     client_secret: str | None = None
     # Where the issuer wants the client's id and secret.

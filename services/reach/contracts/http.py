@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from reach.contracts.credentials import HEADER_NAME, Authenticated, WebAddress
+from reach.contracts.credentials import HEADER_NAME, Authenticated, HttpUrl
 from reach.contracts.model import Model, Seconds, Words
 
 FORM = "application/x-www-form-urlencoded"
@@ -95,16 +95,16 @@ class JobRules(Model):
 
 
 class HttpApi(Authenticated):
-    url: WebAddress | None = None
+    url: HttpUrl | None = None
     envelope: ResultEnvelope | None = None
     # A PEM file of authorities to trust in place of the system's, relative to the project.
     ca_file: str | None = None
-    proxy: WebAddress | None = None
+    proxy: HttpUrl | None = None
 
 
 class HttpConnector(HttpApi):
     type: Literal["http"]
-    url: WebAddress
+    url: HttpUrl
 
 
 class OpenApiConnector(HttpApi):

@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+
+import msgspec
 
 from reach.contracts import wire
 from reach.contracts.codes import Code
 from reach.contracts.http import ResultEnvelope
-from reach.contracts.shaping import HTML, JSON, Payload
+from reach.contracts.shaping import HTML, Payload
 from reach.core.html_text import readable_text
 from reach.executor.connectors.base import Delivery, ToolFailure
 from reach.executor.web.content import read_payload
@@ -18,9 +19,8 @@ from reach.executor.web.redaction import redact_text
 from reach.executor.web.styles import as_text
 from reach.executor.web.transport import Reply
 
-MISSING: Any = object()
-
 _ERROR_BYTES = 65_536
+_fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _SECONDS = re.compile(r"\d{1,9}(\.\d+)?")
 
 
@@ -28,17 +28,23 @@ def payload_of(reply: Reply) -> Payload:
     return read_payload(reply.headers.get("Content-Type", ""), reply.body)
 
 
-def json_of(payload: Payload) -> Any:
-    with suppress(ValueError, ArithmeticError, RecursionError):
-        return wire.parse(payload.body) if payload.media_type == JSON else None
+def json_at(payload: Payload, path: str) -> bytes | None:
+    """The JSON text at a dotted path. Nothing else in the answer is built, however large it is."""
+    found = msgspec.Raw(payload.body)
+    try:
+        for key in path.split("."):
+            found = _fields_of(found)[key]
+    except (KeyError, ValueError, RecursionError):
+        return None
+    return bytes(found)
+
+
+def text_at(payload: Payload, path: str) -> str | None:
+    """A field as text, so that `0` is not `false`, but `"200"` is `200`."""
+    with suppress(ValueError, ArithmeticError):
+        if found := json_at(payload, path):
+            return as_text(wire.parse(found))
     return None
-
-
-def pick(value: Any, path: str) -> Any:
-    """The field at a dotted path, or `MISSING`."""
-    for key in path.split("."):
-        value = value.get(key, MISSING) if isinstance(value, dict) else MISSING
-    return value
 
 
 def error_text(reply: Reply, secrets: Iterable[str]) -> str:
@@ -79,16 +85,14 @@ def status_failure(
 
 def open_envelope(payload: Payload, envelope: ResultEnvelope, secrets: Iterable[str]) -> Payload:
     """An answer without the envelope's field is no envelope, and passes as it is."""
-    value = json_of(payload)
-    verdict = pick(value, envelope.field)
-    if verdict is MISSING:
+    if (verdict := text_at(payload, envelope.field)) is None:
         return payload
-    # As text, so that `0` is not `false`, but `"200"` is `200`.
-    is_listed = as_text(verdict) in map(as_text, envelope.success or envelope.failure or [])
+    is_listed = verdict in map(as_text, envelope.success or envelope.failure or [])
     if is_listed == (envelope.failure is not None):
-        said = pick(value, envelope.message) if envelope.message else MISSING
-        text = redact_text(as_text(value if said in (MISSING, None, "") else said), secrets)
-        message = f"The tool failed with {envelope.field} {as_text(verdict)}: {text}"
+        said = text_at(payload, envelope.message) if envelope.message else None
+        if said in (None, "", "null"):
+            said = payload.body[:_ERROR_BYTES].decode(errors="ignore")
+        message = redact_text(f"The tool failed with {envelope.field} {verdict}: {said}", secrets)
         raise ToolFailure(Code.TOOL_ERROR, message, Delivery.ANSWERED)
-    data = pick(value, envelope.data) if envelope.data else MISSING
-    return payload if data is MISSING else Payload(wire.encode(data))
+    data = json_at(payload, envelope.data) if envelope.data else None
+    return Payload(data) if data else payload

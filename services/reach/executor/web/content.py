@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import msgspec
 
+from reach.contracts.limits import MAX_WHOLE_RESULT_BYTES
 from reach.contracts.shaping import JSON, TEXT, Payload
 
 _TEXT_TYPES = {
@@ -65,8 +66,9 @@ def _codec(charset: str | None) -> str | None:
 
 def _in_utf8(body: bytes, charset: str) -> bytes:
     if charset == "utf-8":
-        if body.isascii():
-            return body
+        # A large body is repaired later, off this process.
+        if len(body) > MAX_WHOLE_RESULT_BYTES or body.isascii():
+            return body.removeprefix(codecs.BOM_UTF8)
         charset = "utf-8-sig"
     return body.decode(charset, errors="replace").encode()
 

@@ -4,23 +4,17 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from reach.contracts.codes import Code
 from reach.contracts.http import PATH_ARGUMENT, JobRules
 from reach.contracts.messages import Progress
+from reach.contracts.shaping import Payload
 from reach.executor.connectors.base import Delivery, ToolFailure
-from reach.executor.web.answers import (
-    MISSING,
-    error_text,
-    json_of,
-    payload_of,
-    pick,
-    retry_after_ms,
-)
+from reach.executor.web.answers import error_text, payload_of, retry_after_ms, text_at
 from reach.executor.web.exchange import Exchange, on_origin
 from reach.executor.web.redaction import redact_text
-from reach.executor.web.styles import as_text, escape
+from reach.executor.web.styles import escape
 from reach.executor.web.transport import Outgoing, Reply
 
 _POLL_PATIENCE_SECONDS = 30
@@ -38,7 +32,7 @@ async def follow_job(
     """The reply that holds the result."""
     reply, url, told = accepted, _job_url(accepted, rules), None
     while True:
-        job = json_of(payload_of(reply))
+        job = payload_of(reply)
         state = "running" if reply is accepted else _state(reply, job, rules)
         if state == "failed":
             message = f"The job failed: {error_text(reply, exchange.secrets)}"
@@ -52,13 +46,13 @@ async def follow_job(
 
 
 def result_url(finished: Reply, rules: JobRules) -> str | None:
-    return rules.result_url and _filled(rules.result_url, json_of(payload_of(finished)))
+    return rules.result_url and _filled(rules.result_url, payload_of(finished))
 
 
 def _job_url(accepted: Reply, rules: JobRules) -> str:
     headers = accepted.headers
     if rules.url:
-        location = _filled(rules.url, json_of(payload_of(accepted)))
+        location = _filled(rules.url, payload_of(accepted))
     else:
         location = headers.get("Operation-Location") or headers.get("Location")
     if not location:
@@ -73,19 +67,24 @@ class NowhereToFollow(Exception):
     """The job was accepted, and that is all that can be known."""
 
 
-def _filled(template: str, job: Any) -> str | None:
+def _field(job: Payload, path: str) -> str:
+    text = text_at(job, path)
+    return "" if text is None or text == "null" else text
+
+
+def _filled(template: str, job: Payload) -> str | None:
     """A template that is one `{field}` takes that field as the whole URL."""
-    values = {path: pick(job, path) for _, path in PATH_ARGUMENT.findall(template)}
-    if any(value is MISSING or value is None for value in values.values()):
+    values = {path: _field(job, path) for _, path in PATH_ARGUMENT.findall(template)}
+    if not all(values.values()):
         return None
     if whole := PATH_ARGUMENT.fullmatch(template):
-        return as_text(values[whole[2]])
-    return PATH_ARGUMENT.sub(lambda hole: escape(as_text(values[hole[2]])), template)
+        return values[whole[2]]
+    return PATH_ARGUMENT.sub(lambda hole: escape(values[hole[2]]), template)
 
 
-def _state(reply: Reply, job: Any, rules: JobRules) -> Literal["running", "done", "failed"]:
-    status, said = reply.status, pick(job, rules.status)
-    if said is MISSING or reply.is_result:
+def _state(reply: Reply, job: Payload, rules: JobRules) -> Literal["running", "done", "failed"]:
+    status, said = reply.status, _field(job, rules.status)
+    if not said or reply.is_result:
         return "running" if status == 202 else "done"
     word = _word(said)
     if word in map(_word, rules.failed):
@@ -95,20 +94,19 @@ def _state(reply: Reply, job: Any, rules: JobRules) -> Literal["running", "done"
     return "running" if status == 202 or word in _UNFINISHED else "done"
 
 
-def _word(value: Any) -> str:
-    return "".join(filter(str.isalnum, as_text(value).lower()))
+def _word(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
 
 
-def _progress(job: Any, rules: JobRules, secrets: tuple[str, ...]) -> Progress:
-    texts = (pick(job, rules.message), pick(job, rules.status))
-    message = next((redact_text(text, secrets) for text in texts if isinstance(text, str)), None)
-    done, total = _number(pick(job, rules.progress)), _number(pick(job, rules.total))
-    return Progress(done or 0, total, message and message[:500])
+def _progress(job: Payload, rules: JobRules, secrets: tuple[str, ...]) -> Progress:
+    message = redact_text(_field(job, rules.message) or _field(job, rules.status), secrets)
+    done, total = _number(_field(job, rules.progress)), _number(_field(job, rules.total))
+    return Progress(done or 0, total, message or None)
 
 
-def _number(value: Any) -> float | None:
+def _number(text: str) -> float | None:
     with suppress(ValueError):
-        if math.isfinite(number := float(str(value).removesuffix("%"))):
+        if math.isfinite(number := float(text.removesuffix("%"))):
             return number
     return None
 

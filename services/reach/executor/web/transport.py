@@ -1,6 +1,7 @@
 """Sends one HTTP request exactly once, and says how far it got."""
 
 import asyncio
+import io
 import ssl
 import time
 from collections.abc import Mapping
@@ -129,15 +130,14 @@ async def read_body(response: aiohttp.ClientResponse, deadline: float) -> bytes:
             return content.read_nowait()
         if (response.content_length or 0) > MAX_RESULT_BYTES:
             raise too_large()
-        chunks, size = [], 0
+        body = io.BytesIO()
         async with asyncio.timeout(seconds_before(deadline)):
             async for chunk in content.iter_any():
-                size += len(chunk)
-                if size > MAX_RESULT_BYTES:
+                if body.tell() + len(chunk) > MAX_RESULT_BYTES:
                     raise too_large()
-                chunks.append(chunk)
+                body.write(chunk)
                 await asyncio.sleep(0)
-        return b"".join(chunks)
+        return body.getvalue()
     except TimeoutError:
         raise ReachError(Code.TIMEOUT, "The tool's answer did not end in time.") from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
