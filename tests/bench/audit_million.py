@@ -1,0 +1,95 @@
+"""Look-ups and replay over a million events: a week of 5 agents, 40 tools and 10 tenants.
+
+The first run fills the index, which takes a minute or two; `--keep DIR` saves it for the next.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tests.bench.audit_kills import caught_up
+from tests.support.audit import call_event, store
+from tests.support.stack import Stack
+
+EVENTS = 1_000_000
+CALLS_PER_TRACE = 5
+WEEK = timedelta(days=7)
+
+
+def name_of(kind, number):
+    return hashlib.md5(f"{kind}{number}".encode()).hexdigest()[:24]
+
+
+def event(number, now, pick):
+    trace = number // CALLS_PER_TRACE
+    return call_event(
+        name_of("event", number),
+        now - WEEK * (1 - number / EVENTS),
+        call_id=f"auto-{name_of('call', number)}",
+        trace_id=name_of("trace", trace),
+        agent=f"agent{trace % 5}",
+        tenant_id=f"tenant{trace // 5 % 10}",
+        tool=f"tool{int(pick.paretovariate(0.7)) % 40}",
+        code=pick.choices(["ok", "bad_args", "tool_error"], [94, 4, 2])[0],
+        args={"customer": number, "status": "open"},
+        rule="agent.tools: *",
+        ms=round(pick.lognormvariate(3, 1), 2),
+        stages={"guard": 0.2, "queue": 0.9, "tool": 17.5, "result": 0.3},
+        tokens_before=420,
+        tokens_after=180,
+        result_hash=name_of("result", number),
+    )
+
+
+async def fill(stack):
+    now, pick = datetime.now(UTC), random.Random(1)
+    stored = (await stack.admin("GET", "audit/index"))[1]["stream"]
+    for first in range(stored // 10_000 * 10_000, EVENTS, 10_000):
+        await store(stack, [event(number, now, pick) for number in range(first, first + 10_000)])
+    await caught_up(stack)
+
+
+async def timed(stack, *paths):
+    async def fetch(path):
+        status, body = await stack.admin("GET", path)
+        assert status == 200, body
+
+    started = time.perf_counter()
+    await asyncio.gather(*map(fetch, paths))
+    return (time.perf_counter() - started) * 1000
+
+
+async def main(folder):
+    async with Stack(folder, "agents: {bot: {tools: []}}") as stack:
+        await fill(stack)
+        traces = random.Random(2).sample(range(EVENTS // CALLS_PER_TRACE), 200)
+        ms = sorted([await timed(stack, f"audit/traces/{name_of('trace', n)}") for n in traces])
+        print(f"one trace over HTTP: median {statistics.median(ms):.1f} ms, p99 {ms[-3]:.1f} ms")
+        since = f"since={datetime.now(UTC) - WEEK:%FT%TZ}"
+        for title, *paths in (
+            ("a day's stats and the recent traces", "audit/stats", "audit/traces?limit=50"),
+            ("a week's stats", f"audit/stats?{since}"),
+            ("a week's newest errors", f"audit?order=newest&code=tool_error&{since}"),
+        ):
+            print(f"{title}: {await timed(stack, *paths):.0f} ms")
+        started = time.perf_counter()
+        command = [sys.executable, "-m", "reach", "audit", "replay"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, cwd=folder, env=stack.env, **pipes) as replay:
+            count = sum(1 for _ in replay.stdout)
+        print(f"replay: {count} events at {count / (time.perf_counter() - started):.0f}/s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, metavar="DIR")
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(parser.parse_args().keep or Path(scratch)))
