@@ -1,7 +1,6 @@
-"""100,000 calls at full speed, with the auditor killed five times; then a rebuild.
+"""Calls at full speed with the auditor killed five times, then a rebuild.
 
-To fit the time, only `--run` of the calls reach a tool. The guard refuses the others, which
-makes events much faster than any tool could.
+`--calls 100000` takes about two minutes.
 """
 
 import argparse
@@ -42,18 +41,17 @@ async def caught_up(stack):
     await eventually(is_level, 300)
 
 
-async def load(client, numbers, run_share, on_call=lambda _: None):
+async def load(client, numbers, on_call=lambda _: None):
     async def caller():
         for number in numbers:
             on_call(number)
-            tool, code = ("echo", "ok") if number % 100 < run_share * 100 else ("hr", "forbidden")
-            result = await client.call(tool, {"n": number}, call_id=f"c{number}")
-            assert result.code == code, result
+            result = await client.call("echo", {"n": number}, call_id=f"c{number}")
+            assert result.ok, result
 
     await asyncio.gather(*(caller() for _ in range(48)))
 
 
-async def with_kills(stack, client, calls, run_share):
+async def with_kills(stack, client, calls):
     killed = set()
 
     def kill_now_and_then(number):
@@ -63,7 +61,7 @@ async def with_kills(stack, client, calls, run_share):
             stack.kill("auditor")
 
     started = time.perf_counter()
-    await load(client, iter(range(calls)), run_share, kill_now_and_then)
+    await load(client, iter(range(calls)), kill_now_and_then)
     print(f"{calls} calls at {calls / (time.perf_counter() - started):.0f}/s, {len(killed)} kills")
     await caught_up(stack)
     before = indexed(stack)
@@ -76,7 +74,7 @@ async def with_kills(stack, client, calls, run_share):
 async def at_peak(stack, client, first, calls=6000):
     auditor = psutil.Process(stack.run["pids"]["auditor"][0])
     cpu, started, waits = sum(auditor.cpu_times()[:2]), time.perf_counter(), []
-    loading = asyncio.create_task(load(client, iter(range(first, first + calls)), 1))
+    loading = asyncio.create_task(load(client, iter(range(first, first + calls))))
     while not loading.done():
         result = await client.call("hr")
         answered = time.perf_counter()
@@ -86,13 +84,13 @@ async def at_peak(stack, client, first, calls=6000):
         await asyncio.wait([loading], timeout=0.3)
     await loading
     print(
-        f"peak of {calls / (time.perf_counter() - started):.0f} calls/s that all run: "
+        f"peak of {calls / (time.perf_counter() - started):.0f} calls/s: "
         f"searchable after at most {max(waits) * 1000:.0f} ms; auditor CPU "
         f"{(sum(auditor.cpu_times()[:2]) - cpu) / calls * 1000:.3f} ms a call, searches included"
     )
 
 
-async def main(calls, run_share):
+async def main(calls):
     async with Upstream() as upstream:
         project = f"""
         agents: {{bot: {{tools: ["*"]}}}}
@@ -106,13 +104,12 @@ async def main(calls, run_share):
                 Stack(folder, project) as stack,
                 AsyncClient(stack.run["nats"], key_of("bot"), agent="bot") as client,
             ):
-                await with_kills(stack, client, calls, run_share)
+                await with_kills(stack, client, calls)
                 await at_peak(stack, client, calls)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=100_000)
-    parser.add_argument("--run", type=float, default=0.1, help="the share that reaches a tool")
+    parser.add_argument("--calls", type=int, default=15_000)
     options = parser.parse_args()
-    uvloop.run(main(options.calls, options.run))
+    uvloop.run(main(options.calls))

@@ -25,7 +25,8 @@ WEEK = timedelta(days=7)
 
 
 def name_of(kind, number):
-    return hashlib.md5(f"{kind}{number}".encode()).hexdigest()[:24]
+    """Like the gateway's own ids: the time, then something random."""
+    return f"{number // 10:06x}" + hashlib.md5(f"{kind}{number}".encode()).hexdigest()[:18]
 
 
 def event(number, now, pick):

@@ -14,7 +14,7 @@ INDEX_FILE = "audit.db"
 
 # The upper ends of the latency histogram's bins. One more bin holds the rest.
 BINS_MS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 15_000, 60_000)
-TALLY_KEYS = ("tenant_id", "agent", "tool", "code", "currency")
+TALLY_KEYS = ("agent", "tool", "code", "currency")
 TALLY_SUMS = (
     *("calls", "tasks", "repaired", "cached", "ms", "tokens", "tokens_saved", "cost"),
     *(f"bin_{number}" for number in range(len(BINS_MS) + 1)),
@@ -43,7 +43,8 @@ EVENTS = sql.Table(
     sql.Column("time_ms", _LONG, nullable=False),
     sql.Column("final", sql.Boolean, nullable=False),
     *(sql.Column(name, sql.Text) for name in FILTERS),
-    *map(_index, (*FILTERS, "time_ms")),
+    *map(_index, FILTERS),
+    sql.Index("events_by_time", "time_ms", "seq"),
 )
 # The stream's messages that were dropped because they repeat the event at `first_seq`.
 REPEATS = sql.Table(
@@ -52,11 +53,12 @@ REPEATS = sql.Table(
     sql.Column("seq", _LONG, primary_key=True, autoincrement=False),
     sql.Column("first_seq", _LONG, nullable=False),
 )
-# Sums over the calls that ended in the `span` seconds from `start`.
+# Sums over the calls that ended in the `span` seconds from `start`. The tenant "" is all.
 TALLIES = sql.Table(
     "tallies",
     _SCHEMA,
     sql.Column("span", _LONG, primary_key=True),
+    sql.Column("tenant_id", sql.Text, primary_key=True),
     sql.Column("start", _LONG, primary_key=True),
     *(sql.Column(name, sql.Text, primary_key=True) for name in TALLY_KEYS),
     *(sql.Column(name, sql.Double, nullable=False) for name in TALLY_SUMS),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from reach.auditor.chain import Sealer
 from reach.auditor.database import EVENTS, PROGRESS, REPEATS, TALLIES, Database
 from reach.auditor.entries import Entry, Message, read_message, search_key
-from reach.auditor.tallies import COARSE, FINE, Task, tally, task_of
+from reach.auditor.tallies import DAY, FINE, HOUR, Task, tally, task_of
 from reach.contracts import wire
 from reach.contracts.audit_queries import Mark
 from reach.contracts.names import digest
@@ -119,11 +119,14 @@ class Index:
             _save(connection, progress)
         return progress, added
 
-    def remove_through(self, seq: int, before_ms: int) -> None:
+    def remove_through(self, seq: int) -> None:
         with self.database.writing() as connection:
             connection.execute(sql.delete(EVENTS).where(EVENTS.c.seq <= seq))
             connection.execute(sql.delete(REPEATS).where(REPEATS.c.seq <= seq))
-            for span in (FINE, COARSE):
+
+    def remove_tallies(self, before_ms: int) -> None:
+        with self.database.writing() as connection:
+            for span in (FINE, HOUR, DAY):
                 expired = TALLIES.c.start <= before_ms // 1000 - span
                 connection.execute(sql.delete(TALLIES).where(TALLIES.c.span == span, expired))
 

@@ -42,6 +42,10 @@ class Keeper:
         except ForeignAnchor:
             pass  # the follower has said so
 
+    async def trim_tallies(self) -> None:
+        retention = self._worker.registry.catalog.project.audit.retention
+        await asyncio.to_thread(self._index.remove_tallies, now_ms() - int(retention * 1000))
+
     async def verify(self) -> Verdict:
         try:
             await insist(self._follower.catch_up, 5)
@@ -84,7 +88,7 @@ class Keeper:
         if new != old and not await self._anchors.move(old, new):
             return False
         if (through := new.start.mark.seq) != self._removed_through:
-            await asyncio.to_thread(self._index.remove_through, through, before_ms)
+            await asyncio.to_thread(self._index.remove_through, through)
             self._removed_through = through
         return new.start != old.start
 

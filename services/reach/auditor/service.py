@@ -39,6 +39,7 @@ async def start(worker: Worker) -> None:
 
     worker.background(follower.run())
     worker.every(1, keeper.tend)
+    worker.every(3600, keeper.trim_tallies)
     worker.on_close(finish)
     answer_questions(worker, index.database, keeper, secret)
 

@@ -9,12 +9,13 @@ from msgspec.structs import asdict
 
 from reach.auditor.database import BINS_MS, TALLIES, TALLY_SUMS
 from reach.auditor.entries import search_key
-from reach.auditor.tallies import COARSE, FINE
+from reach.auditor.tallies import DAY, FINE, HOUR
 from reach.contracts.audit_queries import Figures, Period, Point, Stats, StatsQuery
 from reach.contracts.codes import SUCCESSES, Code, ReachError
 
 _DEFAULT_PERIOD = timedelta(days=1)
-_LONGEST_FINE_PERIOD = timedelta(hours=6)
+# The longest period that is summed from each span.
+_REACH = {FINE: timedelta(hours=3), HOUR: timedelta(days=10), DAY: timedelta.max}
 _HALLUCINATIONS = (Code.UNKNOWN_TOOL, Code.BAD_ARGS)
 
 
@@ -80,9 +81,10 @@ def sums_by(
     """The sums for each value of `group`, and for all."""
     wanted = [
         TALLIES.c[name] == search_key(value)
-        for name in ("tenant_id", "agent", "tool")
+        for name in ("agent", "tool")
         if (value := getattr(query, name))
     ]
+    wanted.append(TALLIES.c.tenant_id == search_key(query.tenant_id or ""))
     keys = group.label("part"), TALLIES.c.code, TALLIES.c.currency
     statement = (
         sql.select(*keys, *(sql.func.sum(TALLIES.c[name]) for name in TALLY_SUMS))
@@ -102,7 +104,7 @@ def statistics(connection: sql.Connection, query: StatsQuery) -> Stats:
     since = query.since or until - _DEFAULT_PERIOD
     if not 0 <= since.timestamp() < until.timestamp() < 2**35:
         raise ReachError(Code.BAD_REQUEST, "'since' must be after 1970, and before 'until'.")
-    span = FINE if until - since <= _LONGEST_FINE_PERIOD else COARSE
+    span = next(span for span, longest in _REACH.items() if until - since <= longest)
     step = span * max(round((until - since).total_seconds() / query.points / span), 1)
     first, end = int(since.timestamp()) // span * span, -int(-until.timestamp() // span) * span
     start = TALLIES.c.start

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from operator import add
 from typing import Any
 
 from reach.auditor.database import BINS_MS, TALLY_SUMS
@@ -11,7 +12,7 @@ from reach.contracts.builtins import BUILTINS
 from reach.contracts.codes import Code
 
 # Spans in seconds. The sums of all time outlive retention, as Prometheus counters must.
-FINE, COARSE, ALL_TIME = 10, 3600, 0
+FINE, HOUR, DAY, ALL_TIME = 10, 3600, 86_400, 0
 _FIRST_BIN = TALLY_SUMS.index("bin_0")
 
 Task = tuple[str | None, str | None]
@@ -41,11 +42,13 @@ def tally(calls: Iterable[Entry], known_tasks: set[Task]) -> list[tuple[Any, ...
         sums[7] += call.cost
         sums[_FIRST_BIN + bisect_left(BINS_MS, call.ms)] += 1
         known_tasks.add(task)
-    return [
-        (span, span and start // span * span, *key, *sums)
-        for (start, *key), sums in groups.items()
-        for span in (FINE, COARSE, ALL_TIME)
-    ]
+    rows: dict[tuple[Any, ...], list[float]] = {}
+    for (start, tenant, *key), sums in groups.items():
+        for span in (FINE, HOUR, DAY, ALL_TIME):
+            for scope in {tenant, ""}:
+                row = (span, scope, span and start // span * span, *key)
+                rows[row] = list(map(add, rows[row], sums)) if row in rows else sums
+    return [(*row, *sums) for row, sums in rows.items()]
 
 
 def _tool(call: Entry) -> str:

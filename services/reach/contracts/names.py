@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -17,7 +18,8 @@ AUTO_PREFIX = "auto-"
 
 
 def new_id() -> str:
-    return os.urandom(12).hex()
+    """Begins with the time: an index takes ids that arrive in order at a fraction of the cost."""
+    return f"{int(time.time()) & 0xFFFFFF:06x}{os.urandom(9).hex()}"
 
 
 def auto_call_id() -> str:
