@@ -13,6 +13,7 @@ from pathlib import Path
 
 import aiohttp
 import nats
+import redis
 import yaml
 
 OPERATOR = "ops"
@@ -101,6 +102,12 @@ class Stack:
     @property
     def log(self):
         return (self.folder / "up.log").read_text()
+
+    def redis(self):
+        """A client of the stack's own Redis."""
+        port = next(x for x in (self.data / "redis.conf").read_text().splitlines() if "port " in x)
+        password = json.loads((self.data / "credentials.json").read_text())["redis"]
+        return redis.Redis(port=int(port.split()[1]), password=password)
 
     def kill(self, service, number=signal.SIGKILL):
         for pid in self.run["pids"][service]:

@@ -1,11 +1,9 @@
 """Guarantees 1, 2 and 4, as the SDK sees them."""
 
 import asyncio
-import json
 import signal
 
 import pytest
-import redis
 from aiohttp import web
 
 from reach import AsyncClient
@@ -61,9 +59,7 @@ async def final_codes(stack, call_id):
 
 
 def wipe_redis(stack):
-    port = next(x for x in (stack.data / "redis.conf").read_text().splitlines() if "port " in x)
-    password = json.loads((stack.data / "credentials.json").read_text())["redis"]
-    with redis.Redis(port=int(port.split()[1]), password=password) as server:
+    with stack.redis() as server:
         server.delete(*(key for key in server.scan_iter() if b":pool:" not in key))
 
 

@@ -223,3 +223,29 @@ def test_real_calls_pass_unchanged_and_are_restored_when_spoiled():
     outcomes = Counter(outcome for _, outcome in trials(CORPUS / "calls.jsonl"))
     assert outcomes["wrong"] == 0
     assert outcomes["exact"] >= 0.99 * outcomes.total()
+
+
+def test_a_fault_deep_in_a_recursive_choice_is_named():
+    fields = {"kid": {"$ref": "#/$defs/node"}, "n": INTEGER}
+    node = {"oneOf": [{"properties": fields | {"op": {"const": op}}} for op in "abc"]}
+    tool = Tool(name="t", input_schema={"properties": fields, "$defs": {"node": node}})
+
+    def nested(leaf):
+        for _ in range(40):
+            leaf = {"kid": leaf | {"op": "c"}}
+        return leaf
+
+    assert checked(tool, nested({"n": "1"})).args == nested({"n": 1})
+    assert f"- {'kid.' * 40}n: expected an integer" in refusal(tool, nested({"n": "x"}))
+
+
+def test_conditions_joined_at_the_root_all_still_hold():
+    def needs(kind, name):
+        return {"if": {"properties": {"kind": {"const": kind}}}, "then": {"required": [name]}}
+
+    properties = {"kind": TEXT, "iban": TEXT, "card": TEXT}
+    schema = {"properties": properties, "allOf": [needs("bank", "iban"), needs("credit", "card")]}
+    tool = Tool(name="t", input_schema=schema)
+    assert "- iban: missing" in refusal(tool, {"kind": "bank", "card": "1"})
+    assert "- card: missing" in refusal(tool, {"kind": "credit", "iban": "1"})
+    assert not checked(tool, {"kind": "credit", "card": "1"}).repairs

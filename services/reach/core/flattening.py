@@ -10,6 +10,12 @@ _DEFINITIONS = ("$defs", "definitions")
 _ANNOTATIONS = frozenset(
     {"title", "description", "default", "examples", "$comment", "$id", "$schema", *_DEFINITIONS}
 )
+_READ_TOGETHER = (
+    {"if", "then", "else"},
+    {"prefixItems", "items", "additionalItems"},
+    {"contains", "minContains", "maxContains"},
+    {"additionalProperties", "patternProperties"},
+)
 
 
 def _unescape(step: str) -> str:
@@ -41,23 +47,36 @@ def _parts(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
             yield from _parts(part, root, seen)
 
 
+def _clashing(flat: Schema, part: Schema) -> Schema:
+    """The keywords of `part` that would lose or change their meaning beside those of `flat`."""
+    keys = {key for key in part.keys() & flat.keys() if part[key] != flat[key]}
+    for group in _READ_TOGETHER:
+        if group & flat.keys() and any(part.get(key) != flat.get(key) for key in group):
+            keys |= group
+    keys -= _ANNOTATIONS | {"properties", "required"}
+    return {key: value for key, value in part.items() if key in keys}
+
+
 def flatten(schema: Any, root: Schema) -> Schema:
     """One schema for all that `schema` joins at its own level. What clashes stays in `allOf`."""
     flat: Schema = {}
     for part in _parts(schema, root, set()):
+        apart = _clashing(flat, part) if flat else {}
         for key, value in part.items():
-            if key not in flat or flat[key] == value:
-                flat[key] = value
-            elif key == "required":
+            if key == "required" and key in flat:
                 flat[key] = list(dict.fromkeys([*flat[key], *value]))
-            elif key == "properties":
+            elif key == "properties" and key in flat:
                 known = flat[key]
                 flat[key] = known | {
                     name: {"allOf": [known[name], child]} if name in known else child
                     for name, child in value.items()
                 }
-            elif key not in _ANNOTATIONS:
-                flat.setdefault("allOf", []).append({key: value})
+            elif key not in apart:
+                flat.setdefault(key, value)
+        if "additionalProperties" in apart:
+            apart["properties"] = {name: {} for name in part.get("properties", {})}
+        if apart:
+            flat.setdefault("allOf", []).append(apart)
     return flat
 
 

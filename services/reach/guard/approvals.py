@@ -29,7 +29,10 @@ class Approvals:
         self._webhooks = Webhooks(worker)
 
     def announce(self, job: Job) -> None:
-        self._worker.spawn(self._tell("held", "approval.requested", job))
+        self._tell("approval.requested", job, "held")
+
+    def announce_expiry(self, job: Job) -> None:
+        self._tell("approval.expired", job, None)  # the call's final event records it
 
     async def decide(self, decision: Decision) -> Decided:
         """Of several at once, the ledger lets exactly one through; the others get `conflict`."""
@@ -47,7 +50,7 @@ class Approvals:
         job.lap("approval")
         error = await (self._release(job) if choice.approve else self._reject(job, choice.note))
         event = "approval.approved" if choice.approve else "approval.rejected"
-        self._worker.spawn(self._tell("approval", event, shown, decider.operator))
+        self._tell(event, shown, "approval", decider.operator)
         if error:
             return Decided(job.id, job.call_id, choice.approve, error.code, error.message)
         return Decided(job.id, job.call_id, True, Code.PENDING)
@@ -80,12 +83,16 @@ class Approvals:
             raise already_decided()
         return error
 
-    async def _tell(self, kind: str, event: str, job: Job, operator: str | None = None) -> None:
+    def _tell(self, event: str, job: Job, kind: str | None, operator: str | None = None) -> None:
+        """Sends the webhook `event`, and records an audit event of this `kind`."""
         catalog = self._worker.registry.catalog
-        record = call_event(kind, job, catalog.tools.get(job.tool), operator=operator)
+        record = call_event(kind or event, job, catalog.tools.get(job.tool), operator=operator)
+        if kind:
+            self._worker.spawn(
+                insist(partial(self._worker.audit.record, record), _PATIENCE_SECONDS)
+            )
         if catalog.project.webhooks:
             # A webhook's receiver is shown no more than the audit is.
             shown = as_approval(replace(job, args=record.args, reason=record.reason), catalog)
             data = asdict(shown) | {"approval": record.approval}
-            await insist(partial(self._webhooks.send, event, data), _PATIENCE_SECONDS)
-        await insist(partial(self._worker.audit.record, record), _PATIENCE_SECONDS)
+            self._worker.spawn(insist(partial(self._webhooks.send, event, data), _PATIENCE_SECONDS))

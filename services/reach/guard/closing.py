@@ -1,6 +1,7 @@
 """Ends calls that no executor will: the overdue and the withdrawn."""
 
 import asyncio
+from collections.abc import Callable
 
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
@@ -28,12 +29,13 @@ async def close_call(
     return True
 
 
-async def sweep(worker: Worker) -> None:
+async def sweep(worker: Worker, on_expiry: Callable[[Job], None]) -> None:
+    """`on_expiry` is told of each call that nobody approved in time."""
     while entries := await worker.ledger.overdue(_SWEEP_BATCH):
-        await asyncio.gather(*(_end(worker, entry) for entry in entries))
+        await asyncio.gather(*(_end(worker, entry, on_expiry) for entry in entries))
 
 
-async def _end(worker: Worker, entry: Entry) -> None:
+async def _end(worker: Worker, entry: Entry, on_expiry: Callable[[Job], None]) -> None:
     state, job, result = entry
     assert job is not None
     if result is not None:
@@ -41,7 +43,8 @@ async def _end(worker: Worker, entry: Entry) -> None:
         await worker.ledger.recorded(job)
     elif state == "held":
         unanswered = ReachError(Code.REJECTED, "Nobody approved this call in time; it was not run.")
-        await close_call(worker, job, state, unanswered, free=False)
+        if await close_call(worker, job, state, unanswered, free=False):
+            on_expiry(job)
     else:
         late = too_late(job, started=state != "admitted")
         await close_call(worker, job, state, late, free=state != "sent")

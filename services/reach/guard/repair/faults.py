@@ -1,15 +1,16 @@
 """Says what is wrong with arguments. It never quotes a value, which may be a masked one."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
-
-from jsonschema_rs import ValidationError
 
 from reach.contracts import wire
 from reach.contracts.names import nearest
 from reach.core.injected import Place
 from reach.core.spelling import fold
 from reach.guard.repair.shapes import Shape, kind_of, show_place
+
+Fault = tuple[Place, str]
 
 _MOST_CHOICES = 20
 _FORMATS = {
@@ -46,61 +47,75 @@ def _expected(shape: Shape | None, levels: int = 3) -> str:
     return " or ".join(_KINDS.get(kind, kind) for kind in shape.kinds) or "a value"
 
 
-def _stray(name: str, shape: Shape | None) -> str:
-    known = shape.properties if shape else {}
-    if near := (shape and shape.spellings.get(fold(name))) or nearest(name, known):
+def _stray(name: str, shape: Shape) -> str:
+    known = shape.properties
+    if near := shape.spellings.get(fold(name)) or nearest(name, known):
         return f"no such argument; the nearest is {_listed(near)}"
     return f"no such argument; there are {_listed(known)}" if known else "no such argument"
 
 
-def _mismatch(value: Any, shape: Shape | None) -> str:
+def _mismatch(value: Any, shape: Shape) -> str:
     text = f"expected {_expected(shape)}"
-    options = [option for option in shape.options if isinstance(option, str)] if shape else []
+    options = [option for option in shape.options if isinstance(option, str)]
     if isinstance(value, str) and options:
         near = nearest(value, options)
         return f"{text}; the nearest is {_listed(near)}" if near else text
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         return f"{text}, but got text that is not whole JSON of that kind"
-    kind = kind_of(value)
-    return text if shape and kind in shape.kinds else f"{text} (got: {kind})"
+    fits = any(each.takes_kind_of(value) for each in shape.branches or [shape])
+    return text if fits else f"{text} (got: {kind_of(value)})"
 
 
-def _closest_branch(error: ValidationError) -> list[ValidationError]:
-    """The faults in the only branch of a choice that is for this type of value."""
-    fitting = [
-        faults
-        for faults in error.kind.context  # type: ignore[attr-defined]
-        if not any(f.kind.name == "type" and f.instance_path == error.instance_path for f in faults)
-    ]
-    # An object's `const` property says which branch is meant.
-    meant = [faults for faults in fitting if all(f.kind.name != "const" for f in faults)]
-    return next((found[0] for found in (fitting, meant) if len(found) == 1), [])
+def _meant_branch(value: Any, shape: Shape) -> Shape | None:
+    """The only branch of a choice that is for this type of value, or for this tagged object."""
+    fitting = [branch for branch in shape.branches if branch.takes_kind_of(value)]
+    if len(fitting) > 1 and isinstance(value, dict):
+        fitting = [branch for branch in fitting if _has_tags_of(value, branch)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
-def faults(errors: Iterable[ValidationError], root: Shape) -> Iterator[tuple[Place, str]]:
-    for error in errors:
-        place, keyword = tuple(error.instance_path), error.kind.name
-        shape, details = root.at(place), error.kind.as_dict()
-        if keyword == "required":
-            name = str(details["property"])
-            yield (*place, name), f"missing; expected {_expected(shape and shape.child(name))}"
-        elif "unexpected" in details and isinstance(error.instance, dict):
-            yield from (((*place, name), _stray(name, shape)) for name in details["unexpected"])
-        elif "context" in details and (inner := _closest_branch(error)):
-            yield from faults(inner, root)
-        elif shape and _says_it_all(keyword, shape):
-            yield place, _mismatch(error.instance, shape)
-        else:
-            yield place, error.message[:300]
+def _has_tags_of(value: dict[str, Any], branch: Shape) -> bool:
+    children = ((branch.child(name), value[name]) for name in value.keys() & branch.properties)
+    return all(child.accepts(item) for child, item in children if child and len(child.options) == 1)
 
 
-def _says_it_all(keyword: str, shape: Shape) -> bool:
-    """Whether `_expected` covers what this keyword asks."""
-    if keyword == "format":
-        return shape.schema.get("format") in _FORMATS
-    if keyword in ("enum", "const"):
-        return bool(shape.options)
-    return keyword in ("type", "anyOf", "oneOf") and bool(shape.kinds or shape.branches)
+def faults(value: Any, shape: Shape | None, place: Place = ()) -> Iterator[Fault]:
+    """In one lazy pass. The validator's own list doubles at each level of a recursive choice."""
+    if shape is None or shape.accepts(value):
+        return
+    if shape.branches:
+        found = faults(value, _meant_branch(value, shape), place)
+        otherwise = _mismatch(value, shape)
+    elif shape.options or not shape.takes_kind_of(value):
+        found, otherwise = iter(()), _mismatch(value, shape)
+    else:
+        found = chain(_own_faults(value, shape, place), _inner_faults(value, shape, place))
+        otherwise = f"does not meet the schema {wire.encode(shape.schema).decode()[:300]}"
+    yield next(found, (place, otherwise))
+    yield from found
+
+
+def _own_faults(value: Any, shape: Shape, place: Place) -> Iterator[Fault]:
+    for error in shape.bounds.iter_errors(value):
+        is_date = error.kind.name == "format" and shape.schema["format"] in _FORMATS
+        yield place, _mismatch(value, shape) if is_date else error.message[:300]
+    for part in shape.further(value):
+        yield from faults(value, part, place)
+
+
+def _inner_faults(value: Any, shape: Shape, place: Place) -> Iterator[Fault]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from faults(item, shape.item(index), (*place, index))
+    elif isinstance(value, dict):
+        for name in shape.required:
+            if name not in value:
+                yield (*place, name), f"missing; expected {_expected(shape.child(name))}"
+        for name, item in value.items():
+            child = shape.child(name)
+            if child is None and shape.is_closed:
+                yield (*place, name), _stray(name, shape)
+            yield from faults(item, child, (*place, name))
 
 
 def show_fault(place: Place, text: str) -> str:

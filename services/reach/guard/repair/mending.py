@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
@@ -37,18 +37,29 @@ class Mender:
     now: datetime
     # None is the machine's.
     zone: tzinfo | None
+    # Each branch of a recursive choice meets the same inner values: without this, the work
+    # would double at every level. Holding the value keeps its id from being reused.
+    _chosen: dict[tuple[int, Shape, Place], tuple[Any, Reading]] = field(default_factory=dict)
 
     def mend(self, value: Any, shape: Shape | None, place: Place = ()) -> Reading:
         """As much as can be mended. The rest stays as it was, for the validator to name."""
         if shape is None:
             return Reading(value, [])
         if not shape.branches:
-            if isinstance(value, dict) and ("object" in shape.kinds or not shape.kinds):
+            if isinstance(value, dict) and shape.takes_kind_of(value):
                 return self._mend_object(value, shape, place)
-            if isinstance(value, list) and ("array" in shape.kinds or not shape.kinds):
+            if isinstance(value, list) and shape.takes_kind_of(value):
                 return self._mend_list(value, shape, place)
         if shape.accepts(value):
             return Reading(value, [])
+        if not shape.branches:
+            return self._choose(value, shape, place)
+        key = id(value), shape, place
+        if key not in self._chosen:
+            self._chosen[key] = value, self._choose(value, shape, place)
+        return self._chosen[key][1]
+
+    def _choose(self, value: Any, shape: Shape, place: Place) -> Reading:
         readings = list(self._readings(value, shape, place))
         valid = [reading for reading in readings if shape.accepts(reading.value)]
         if not valid:

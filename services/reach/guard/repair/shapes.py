@@ -13,6 +13,19 @@ from reach.core.schemas import compile_schema, visible_schema
 from reach.core.spelling import fold
 
 _ROOT = "urn:reach:tool"
+_BOUNDS = frozenset(
+    {
+        "minimum",
+        "maximum",
+        "exclusiveMinimum",
+        "exclusiveMaximum",
+        "multipleOf",
+        "pattern",
+        "format",
+    }
+    | {"minLength", "maxLength", "minItems", "maxItems", "uniqueItems"}
+    | {"minProperties", "maxProperties", "dependentRequired"}
+)
 _KINDS = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
 
@@ -30,6 +43,7 @@ class Shape:
     def __init__(self, schema: Any, root: Schema, known: dict[int, "Shape"]) -> None:
         self._source = schema
         self._root = root
+        self._dialect = {"$schema": root["$schema"]} if "$schema" in root else {}
         # Shared by all shapes of a tool, so that a recursive schema makes only so many.
         self._known = known
         self.schema = flatten(schema, root)
@@ -56,11 +70,30 @@ class Shape:
         schema = first[index] if index < len(first) else rest
         return self._shape(schema) if isinstance(schema, dict) else None
 
-    def at(self, place: Place) -> "Shape | None":
-        shape: Shape | None = self
-        for step in place:
-            shape = shape and (shape.item(step) if isinstance(step, int) else shape.child(step))
-        return shape
+    def takes_kind_of(self, value: Any) -> bool:
+        kind = kind_of(value)
+        return (
+            not self.kinds or kind in self.kinds or (kind == "integer" and "number" in self.kinds)
+        )
+
+    def further(self, value: Any) -> list["Shape"]:
+        """The other schemas that this same value must meet."""
+        parts = list(self.schema.get("allOf", []))
+        if "if" in self.schema:
+            key = "then" if self._shape(self.schema["if"]).accepts(value) else "else"
+            parts.append(self.schema.get(key, True))
+        return [self._shape(part) for part in parts]
+
+    @cached_property
+    def is_closed(self) -> bool:
+        keys = ("additionalProperties", "unevaluatedProperties")
+        return any(self.schema.get(key) is False for key in keys)
+
+    @cached_property
+    def bounds(self) -> jsonschema_rs.Validator:
+        """Checks the keywords that need no other schema. Its messages never quote the value."""
+        own = {key: value for key, value in self.schema.items() if key in _BOUNDS}
+        return compile_schema(self._dialect | own, mask="it")
 
     @cached_property
     def branches(self) -> list["Shape"]:
@@ -90,11 +123,10 @@ class Shape:
 
     @cached_property
     def _validator(self) -> jsonschema_rs.Validator:
-        dialect = {key: self._root[key] for key in ("$schema",) if key in self._root}
         if not any(references(self._source)):
-            return compile_schema(dialect | {"allOf": [self._source]})
+            return compile_schema(self._dialect | {"allOf": [self._source]})
         registry = jsonschema_rs.Registry([(_ROOT, self._root | {"x-part": self._source})])
-        return compile_schema(dialect | {"$ref": f"{_ROOT}#/x-part"}, registry=registry)
+        return compile_schema(self._dialect | {"$ref": f"{_ROOT}#/x-part"}, registry=registry)
 
     def _shape(self, schema: Any) -> "Shape":
         if id(schema) not in self._known:
