@@ -184,3 +184,24 @@ async def test_responses_and_anthropic_calls_are_answered(client):
 
 async def test_the_system_prompt_has_the_examples(client):
     assert '"What is still open?": order_list({"status":"open"})' in await client.system_prompt()
+
+
+async def test_an_agents_openapi_document_describes_operations_that_work(stack):
+    _, document = await stack.http("GET", "/v1/openapi.json")
+    paths = {item["post"]["operationId"]: path for path, item in document["paths"].items()}
+    assert (document["servers"], "payroll" in paths) == ([{"url": stack.url}], False)
+    status, result = await stack.http("POST", paths["order_list"], json={"status": "开"})
+    assert (status, result["data"]) == (200, {"status": "开"})
+    assert (await stack.http("POST", paths["order_list"]))[0] == 200
+    assert (await stack.http("POST", "/v1/tools/payroll", json={}))[0] == 404
+
+
+async def test_reports_are_recorded_and_take_no_tool_away(stack):
+    report = {"tool": "order_list", "ok": False, "error_msg": "refused", "trace_id": "elsewhere"}
+    for _ in range(20):
+        assert (await stack.http("POST", "/v1/report", who="seeker", json=report))[0] == 200
+    events = await stack.audit(20, trace_id="elsewhere")
+    told = [(e["agent"], e["tool"], e["code"]) for e in events if e["kind"] == "report"]
+    assert told == [("seeker", "order_list", "tool_error")] * 20
+    assert (await stack.http("GET", "/v1/tools/order_list/status"))[1]["state"] == "available"
+    assert (await stack.http("POST", "/v1/report", json=report | {"tool": "payroll"}))[0] == 404

@@ -52,7 +52,9 @@ class ReachTool(BaseTool):
 
     async def _arun(self, args: Args, model_id: str | None, config: RunnableConfig) -> str:
         while True:
-            result = await asyncio.to_thread(self.client.run, self._call(args, model_id, config))
+            result = await asyncio.wrap_future(
+                self.client.submit(self._call(args, model_id, config))
+            )
             if (text := _settle(result, config)) is not None:
                 return text
 

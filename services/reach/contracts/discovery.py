@@ -16,7 +16,7 @@ WebAddress = Annotated[str, Field(pattern=r"^https?://[\w.:\[\]-]+(/[\w./-]*)?$"
 class SearchSettings(Model):
     # A Hugging Face repository, or a folder, with an ONNX embedding model and its tokenizer.json.
     model: str
-    file: str = "onnx/model_quantized.onnx"
+    file: str = "onnx/model.onnx"
 
 
 class DoorSettings(Model):

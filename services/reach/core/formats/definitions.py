@@ -33,11 +33,14 @@ def _for_mcp(schema: Schema) -> Schema:
 def mcp_definition(tool: Tool) -> Definition:
     """It has no `outputSchema`: any result may be masked, trimmed or summarized."""
     examples = [example.model_dump() for example in tool.examples]
+    # A schema with nothing to hide and nothing to close is passed on word for word.
+    is_final = "additionalProperties" in tool.input_schema and not tool.inject
+    schema = tool.input_schema if is_final else visible_schema(tool)
     return {
         "name": tool.name,
         **({"title": tool.title} if tool.title else {}),
         "description": _description(tool),
-        "inputSchema": rewrite(visible_schema(tool), _for_mcp) | {"type": "object"},
+        "inputSchema": rewrite(schema, _for_mcp) | {"type": "object"},
         "annotations": {
             "readOnlyHint": tool.effect == "read",
             "destructiveHint": tool.effect == "destructive",

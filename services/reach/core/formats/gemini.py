@@ -17,6 +17,7 @@ _TOLD_IN_WORDS = ("enum", "format", "exclusiveMinimum", "exclusiveMaximum", "mul
 _TYPE_OF_VALUE = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 # References are written out, which could otherwise grow without end.
 _MAX_EXPANSIONS = 1000
+_MAX_DEPTH = 40
 
 
 def gemini_schema(root: Schema) -> Schema:
@@ -30,21 +31,36 @@ class _Converter:
 
     def convert(self, schema: Any, within: frozenset[int]) -> Schema:
         """`within` holds the schemas that enclose this one. One that recurs is left open."""
+        options, description = self._options(schema, within)
+        kept = [option for option in options if option["type"] != "null"] or [{"type": "string"}]
+        result: Schema = kept[0] if len(kept) == 1 else {"anyOf": kept}
+        if kept != options:
+            result["nullable"] = True
+        if description:
+            result |= with_note({"description": description}, result.get("description", ""))
+        return result
+
+    def _options(self, schema: Any, within: frozenset[int]) -> tuple[list[Schema], str]:
+        """One schema for each type of value that it admits, and its description."""
         applying = parts(self._root, schema, ("allOf",))
         merged = _merge(applying)
         self._expansions += len(applying) - 1
-        is_cut = len(applying) > 1 and self._expansions > _MAX_EXPANSIONS
+        is_cut = len(applying) > 1 and (
+            self._expansions > _MAX_EXPANSIONS or len(within) > _MAX_DEPTH
+        )
         if is_cut or within.intersection(map(id, applying)):
             merged = {key: merged[key] for key in ("type", "description") if key in merged}
             merged.setdefault("type", "object")
         within = within.union(map(id, applying))
         branches = [*merged.pop("anyOf", ()), *merged.pop("oneOf", ())]
-        described = {"description": merged.pop("description")} if "description" in merged else {}
-        if branches:
-            options = [self.convert({"allOf": [merged, branch]}, within) for branch in branches]
-        else:
-            options = [self._of_type(merged, kind, within) for kind in _types(merged)]
-        return _union(options, described)
+        description = merged.pop("description", "")
+        if not branches:
+            return [self._of_type(merged, kind, within) for kind in _types(merged)], description
+        options = []
+        for branch in branches:
+            found, about = self._options({"allOf": [merged, branch]}, within)
+            options += [with_note(option, about) if about else option for option in found]
+        return options, description
 
     def _of_type(self, schema: Schema, kind: str, within: frozenset[int]) -> Schema:
         result: Schema = {"type": kind}
@@ -92,11 +108,3 @@ def _types(schema: Schema) -> list[str]:
         return ["object" if "properties" in schema else "array"]
     # Gemini has no word for "any value".
     return ["string", "number", "boolean"]
-
-
-def _union(options: list[Schema], described: Schema) -> Schema:
-    kept = [option for option in options if option.get("type") != "null"] or [{"type": "string"}]
-    result: Schema = dict(kept[0]) if len(kept) == 1 else {"anyOf": kept}
-    if kept != options:
-        result["nullable"] = True
-    return result | with_note(described, result.get("description", "")) if described else result

@@ -1,0 +1,51 @@
+import argparse
+import asyncio
+import fcntl
+import os
+import time
+from pathlib import Path
+
+from reach.cli.desktop.bridge import bridge
+from reach.cli.stack.files import running_supervisor
+from reach.cli.stack.launch import detach
+from reach.cli.terminal import CommandError, add_agent
+from reach.client.address import RUN_FILE, find_agent_key, find_url
+from reach.project.files import data_folder, project_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", type=Path, metavar="DIR", help="the project folder; or set REACH_URL"
+    )
+    add_agent(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.folder:
+        os.environ.pop("REACH_URL", None)
+    is_local = not os.environ.get("REACH_URL")
+    if is_local:
+        os.chdir(project_file(args.folder or Path()).parent)
+
+    def locate(start: bool) -> tuple[str, str]:
+        key = find_agent_key(agent=args.agent)
+        if start and is_local:
+            _ensure_stack(data_folder(Path.cwd()))
+        return find_url(), key
+
+    asyncio.run(bridge(locate))
+    return 0
+
+
+def _ensure_stack(data: Path) -> None:
+    """It outlives this bridge, since other clients may have joined it."""
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (data / "bridge.lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # a client may start several bridges at once
+        while running_supervisor(data):
+            if (data / RUN_FILE).exists():
+                return
+            time.sleep(0.05)
+        started, said = detach(["up", str(Path.cwd()), "--port=0"], data)
+    if not started:
+        raise CommandError(said or "The stack did not start.")

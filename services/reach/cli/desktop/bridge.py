@@ -1,0 +1,140 @@
+"""Carries MCP between standard input and output and a gateway's `/mcp`."""
+
+import asyncio
+import io
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import aiohttp
+
+from reach.cli.terminal import CommandError, say
+from reach.contracts import wire
+from reach.contracts.codes import ReachError
+from reach.contracts.messages import Result
+from reach.door.mcp import protocol
+from reach.door.mcp.protocol import Id, Message, RpcError, rpc
+from reach.executor.connectors.mcp.events import EventReader
+
+# Gives the gateway's URL and the agent's key. With `True`, it starts a stack if none runs.
+Locate = Callable[[bool], tuple[str, str]]
+
+_LAST_ANSWERS_SECONDS = 60
+_FAILURES = (aiohttp.ClientError, CommandError, ReachError)
+
+
+def _write(message: bytes) -> None:
+    # Outside strings, JSON may hold line breaks, and they would end the message.
+    sys.stdout.buffer.write(message.translate(None, b"\r\n") + b"\n")
+    sys.stdout.buffer.flush()
+
+
+class Bridge:
+    def __init__(self, http: aiohttp.ClientSession, locate: Locate, at: tuple[str, str]) -> None:
+        self._http = http
+        self._locate = locate
+        self._url, self._key = at
+        self._session: dict[str, str] = {}
+        self._open: dict[asyncio.Task[None], Message | None] = {}
+
+    async def run(self) -> None:
+        loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+
+        def read() -> None:
+            with open(sys.stdin.fileno(), "rb", closefd=False) as stdin:
+                for line in chain(stdin, [b""]):
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+
+        threading.Thread(target=read, daemon=True).start()
+        while line := await lines.get():
+            if line.strip():
+                await self._take(line)
+        if asked := [t for t, m in self._open.items() if m and m.method != "subscriptions/listen"]:
+            await asyncio.wait(asked, timeout=_LAST_ANSWERS_SECONDS)
+        for task in self._open:
+            task.cancel()
+
+    async def _take(self, line: bytes) -> None:
+        try:
+            message = protocol.read_message(line)
+        except RpcError as fault:
+            _write(rpc(id=protocol.id_in(line), error=fault.error))
+            return
+        if message.method == "initialize":
+            await self._forward(message, line)
+            self._spawn(self._listen(), None)
+        elif message.method == "notifications/cancelled" and not self._session and message.params:
+            self._hang_up(message.params.request_id)
+        else:
+            self._spawn(self._forward(message, line), message)
+
+    def _spawn(self, work: Coroutine[Any, Any, None], message: Message | None) -> None:
+        task = asyncio.create_task(work)
+        self._open[task] = message
+        task.add_done_callback(self._open.pop)
+
+    def _hang_up(self, id: Id) -> None:
+        """In the modern revision, that is how a request is cancelled over HTTP."""
+        for task, message in self._open.items():
+            if message and message.id == id:
+                task.cancel()
+
+    async def _forward(self, message: Message, line: bytes) -> None:
+        headers = self._session
+        if protocol.VERSION_KEY in message.meta:
+            routing = protocol.routing_headers(message)
+            headers = {name: protocol.as_header(str(value)) for name, value in routing.items()}
+        try:
+            try:
+                await self._request("POST", headers, line)
+            except aiohttp.ClientConnectorError:  # it never left, so it can be sent again
+                self._url, self._key = await asyncio.to_thread(self._locate, True)
+                await self._request("POST", headers, line)
+        except _FAILURES as error:
+            say(f"{message.method}: {error}")
+            if message.method and message.id is not None:
+                in_doubt = not isinstance(error, ReachError | CommandError)
+                advice = " A write may have run: check before repeating it." * in_doubt
+                fault = RpcError(protocol.INTERNAL_ERROR, f"No answer came: {error}{advice}")
+                _write(rpc(id=message.id, error=fault.error))
+
+    async def _listen(self) -> None:
+        """Follows list changes, across restarts of the stack, but never starts one for that."""
+        while self._session:
+            with suppress(*_FAILURES):
+                await self._request("GET", self._session)
+            await asyncio.sleep(1)
+            with suppress(*_FAILURES):
+                self._url, self._key = self._locate(False)
+
+    async def _request(self, method: str, headers: dict[str, str], body: bytes = b"") -> None:
+        headers = headers | {
+            "Authorization": f"Bearer {self._key}",
+            "Content-Type": "application/json",
+        }
+        url, data = f"{self._url.rstrip('/')}/mcp", io.BytesIO(body)
+        async with self._http.request(method, url, headers=headers, data=data) as response:
+            if session := response.headers.get(protocol.SESSION_HEADER):
+                self._session = {protocol.SESSION_HEADER: session}
+            if response.content_type == "text/event-stream":
+                events = EventReader()
+                async for chunk in response.content.iter_any():
+                    for _, event in events.feed(chunk):
+                        _write(event)
+            elif response.content_type != "application/json":
+                response.raise_for_status()
+            elif (answer := await response.read()).startswith(b'{"jsonrpc"'):
+                _write(answer)
+            else:
+                wire.decode(answer, Result).unwrap()
+
+
+async def bridge(locate: Locate) -> None:
+    at = await asyncio.to_thread(locate, True)
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=3)
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as http:
+        await Bridge(http, locate, at).run()

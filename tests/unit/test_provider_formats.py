@@ -1,0 +1,142 @@
+"""Every list keeps to its provider's rules, whatever the schema."""
+
+import json
+import re
+
+import jsonschema_rs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reach.contracts.tools import Tool
+from reach.core.flattening import references
+from reach.core.formats.definitions import FORMATS
+from reach.core.formats.openapi import tools_document
+from reach.core.formats.renaming import with_own_names
+from reach.core.formats.subschemas import resolve, rewrite
+from tests.support.corpus import CORPUS, needs_corpus
+
+GEMINI_KEYWORDS = {
+    *("type", "description", "nullable", "enum", "format", "anyOf", "items", "properties"),
+    *("required", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"),
+    *("pattern", "minProperties", "maxProperties"),
+}
+FOLDER = {
+    "type": "object",
+    "properties": {
+        "$id": {"type": "string"},
+        "children": {"type": "array", "items": {"$ref": "#/$defs/F"}},
+    },
+}
+RECURSIVE = {
+    "type": "object",
+    "properties": {"root": {"$ref": "#/$defs/F"}},
+    "$defs": {"F": FOLDER},
+}
+AWKWARD = [
+    RECURSIVE,
+    {"type": "object", "properties": {"again": {"$ref": "#"}}},
+    {"type": "object", "properties": {"a": True, "b": {}, "c": {"type": "array"}, "d": False}},
+    {"type": "object", "properties": {"n": {"enum": [1, "two", None]}, "c": {"const": 3}}},
+    {
+        "type": "object",
+        "properties": {"pair": {"type": "array", "prefixItems": [{"type": "number"}]}},
+    },
+    {"oneOf": [{"properties": {k: {"type": "string"}}, "required": [k]} for k in ("id", "name")]},
+    {"allOf": [{"$ref": "#/$defs/F"}, {"required": ["$id"]}], "$defs": {"F": FOLDER}},
+    {"type": "object"},
+]
+
+
+def define(format, schema):
+    return FORMATS[format].define(Tool(name="t", input_schema=schema))
+
+
+def each(schema):
+    found = []
+    rewrite(schema, lambda part: found.append(part) or part)
+    return found
+
+
+def check(schema):
+    openai = define("openai", schema)["function"]["parameters"]
+    anthropic = define("anthropic", schema)["input_schema"]
+    for root in (openai, anthropic):
+        jsonschema_rs.Draft202012Validator(root, offline=True)
+        assert root["type"] == "object"
+        assert not root.keys() & {"oneOf", "anyOf", "allOf", "not", "enum", "$ref"}
+        assert all("items" in part for part in each(root) if part.get("type") == "array")
+    for part in each(anthropic):
+        assert all(re.fullmatch(r"[\w.-]{1,64}", n, re.A) for n in part.get("properties", ()))
+    for part in each(define("gemini", schema).get("parameters")):
+        assert part.keys() <= GEMINI_KEYWORDS
+        assert "anyOf" in part or part["type"] in "string number integer boolean array object"
+        assert all(isinstance(choice, str) for choice in part.get("enum", ()))
+        assert all(re.fullmatch(r"(?!\d)\w{1,64}", n, re.A) for n in part.get("properties", ()))
+        assert set(part.get("required", ())) <= set(part.get("properties", ()))
+
+
+@pytest.mark.parametrize("schema", AWKWARD)
+def test_awkward_schemas_keep_to_the_rules(schema):
+    check(schema)
+
+
+@needs_corpus
+def test_real_schemas_keep_to_the_rules():
+    for line in (CORPUS / "mcp_tools.jsonl").read_text().splitlines():
+        schema = json.loads(line)["tool"]["inputSchema"]
+        if jsonschema_rs.meta.is_valid(schema):
+            check(schema)
+
+
+def test_a_root_of_alternatives_offers_all_their_arguments():
+    schema = define("anthropic", AWKWARD[5])["input_schema"]
+    assert (list(schema["properties"]), schema["description"]) == (
+        ["id", "name"],
+        "Give id, or name.",
+    )
+
+
+def test_gemini_is_told_of_null_and_of_what_it_has_no_keyword_for():
+    properties = {
+        "day": {
+            "anyOf": [{"type": "string", "format": "date"}, {"type": "null"}],
+            "description": "When.",
+        },
+        "size": {"type": "integer", "enum": [1, 2]},
+    }
+    assert define("gemini", {"properties": properties})["parameters"]["properties"] == {
+        "day": {"type": "string", "nullable": True, "description": 'When. (format: "date")'},
+        "size": {"type": "integer", "description": "(enum: [1,2])"},
+    }
+
+
+def test_references_that_double_at_each_step_stay_small():
+    step = {
+        f"d{n}": {"properties": {k: {"$ref": f"#/$defs/d{n + 1}"} for k in "ab"}} for n in range(40)
+    }
+    schema = {"properties": {"x": {"$ref": "#/$defs/d0"}}, "$defs": step | {"d40": {}}}
+    assert len(json.dumps(define("gemini", schema))) < 200_000
+
+
+@given(st.sets(st.text("a_$[]城.-1", max_size=4) | st.just("x" * 80), min_size=1, max_size=8))
+def test_renamed_arguments_stay_distinct_and_map_back(names):
+    tool = Tool(name="t", input_schema={"properties": {name: {"type": "string"} for name in names}})
+    for format, key in [("gemini", "parameters"), ("anthropic", "input_schema")]:
+        shown = FORMATS[format].define(tool)[key]["properties"]
+        sent = dict(zip(shown, names, strict=True))
+        assert with_own_names(tool, sent) == {name: name for name in names}
+
+
+def test_only_declared_properties_are_renamed():
+    schema = RECURSIVE | {"properties": RECURSIVE["properties"] | {"labels": {"type": "object"}}}
+    sent = {"root": {"children": [{"id": "a"}]}, "labels": {"id": "mine"}}
+    restored = with_own_names(Tool(name="t", input_schema=schema), sent)
+    assert restored == {"root": {"children": [{"$id": "a"}]}, "labels": {"id": "mine"}}
+
+
+def test_every_reference_in_an_agents_openapi_document_resolves():
+    tools = [Tool(name=f"t{n}", input_schema=schema) for n, schema in enumerate(AWKWARD)]
+    document = tools_document("bot", tools, "http://localhost", 1)
+    assert len(document["paths"]) == len(tools)
+    assert all(resolve(document, reference) for reference in references(document))
