@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reach.agent.loop import run_agent as run_agent
+    from reach.agent.model import Model as Model
     from reach.client.approvals import Approvals as Approvals
     from reach.client.approvals import Confirmations as Confirmations
     from reach.client.asynchronous import AsyncClient as AsyncClient
@@ -34,6 +36,8 @@ _HOMES = {
     "Progress": "reach.contracts.messages",
     "Request": "reach.executor.connectors.base",
     "ToolFailure": "reach.executor.connectors.base",
+    "Model": "reach.agent.model",
+    "run_agent": "reach.agent.loop",
     "register": "reach.core.functions",
 }
 

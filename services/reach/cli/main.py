@@ -14,6 +14,8 @@ COMMANDS = {
     "call": "call a tool as an agent",
     "tools": "list an agent's tools",
     "servers": "show what MCP servers offer, and accept a pinned tool's change",
+    "run": "give a model a task, with an agent's tools",
+    "runs": "show the runs of flows, and the schedules",
     "audit": "search the record",
     "worker": "run the named services alone, for a cluster",
     "doctor": "check the servers, the project and its running stack",

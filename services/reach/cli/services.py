@@ -11,7 +11,7 @@ from reach.cli.terminal import CommandError, log_as
 from reach.runtime.lifecycle import StartError, run_services
 from reach.runtime.settings import Settings
 
-SERVICES = ("guard", "executor", "summarizer", "prober", "auditor", "door")
+SERVICES = ("guard", "executor", "summarizer", "prober", "auditor", "door", "runner")
 
 
 def settings_for(folder: Path, data: Path | None) -> Settings:

@@ -54,6 +54,13 @@ class AsyncClient:
         self._transport: Transport | None = None
         self._opening = asyncio.Lock()
 
+    @classmethod
+    def over(cls, transport: Transport, **options: Unpack[Options]) -> Self:
+        """A client on a transport of the caller's making, which needs no address."""
+        client = cls("-", "-", **options)
+        client._transport = transport
+        return client
+
     async def __aenter__(self) -> Self:
         await self._connected()
         return self

@@ -52,6 +52,7 @@ def _target(text: str) -> str:
     return text
 
 
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Rate = Annotated[str, AfterValidator(_rate)]
 
 
@@ -133,7 +134,7 @@ class Webhook(Model):
 class AccessSettings(DoorSettings):
     """The part of a project that the guard and the door read."""
 
-    timezone: Annotated[str, AfterValidator(_time_zone)] | None = None
+    timezone: TimeZone | None = None
     require_tenant: bool = False
     # Over all agents and tools.
     tenant_rate_limit: Rate | None = None

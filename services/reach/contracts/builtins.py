@@ -5,6 +5,7 @@ from typing import Any
 from reach.contracts.tools import Tool
 
 CALL_TOOL = "call_tool"
+REPORT_STEP = "report_step"
 REPORT_CALL = "report_call"
 
 _TEXT = {"type": "string"}
@@ -57,6 +58,14 @@ BUILTINS = {
             tool=_TEXT,
             tag={"type": "string", "description": "In place of `tool`: all tools with this tag."},
         ),
+        _tool(
+            REPORT_STEP,
+            "Puts a model's turn on the trace: its tokens, and its words as the call's reason.",
+            ["model", "input", "output"],
+            model={"type": "string", "maxLength": 200},
+            input={"type": "integer", "minimum": 0},
+            output={"type": "integer", "minimum": 0},
+        ).model_copy(update={"listed": False}),
         _tool(
             "get_call",
             "Returns the result of an earlier call that was pending or needed approval.",

@@ -4,6 +4,7 @@ from typing import Any
 
 from reach.contracts.access import AccessSettings
 from reach.contracts.binding import ConnectorConfig
+from reach.contracts.flows import Flow, Schedule
 from reach.contracts.keeping import AuditSettings
 from reach.contracts.model import Model
 from reach.contracts.resilience import ProbeSettings
@@ -18,6 +19,8 @@ class ProjectSettings(AccessSettings):
 
     connectors: dict[str, ConnectorConfig] = {}
     probes: ProbeSettings = ProbeSettings()
+    flows: dict[str, Flow] = {}
+    schedules: dict[str, Schedule] = {}
     audit: AuditSettings = AuditSettings()
     results: ResultSettings = ResultSettings()
 

@@ -48,6 +48,8 @@ class Tool(ToolEntry):
     """A tool with every entry that matches it applied."""
 
     name: str
+    # The flow that this tool runs, or asks a person for. A grant of the flow covers both.
+    flow: str | None = None
     # Where each field was stated, as `file:line`. A field missing here was implied.
     origins: dict[str, str] = {}
     # Why a pinned tool is out of service until an operator accepts its server's change.

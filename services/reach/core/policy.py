@@ -91,7 +91,7 @@ def callable_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
 def granted_tool(catalog: Catalog, agent: Agent, name: str) -> Tool:
     """The tool. One that is not granted looks the same as one that does not exist."""
     tool = catalog.tools.get(name)
-    if tool is not None and is_granted(agent, name):
+    if tool is not None and is_granted(agent, tool.flow or name):
         return tool
     from reach.core.search import similar_tools  # loaded by the first unknown name
 

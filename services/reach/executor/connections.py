@@ -12,6 +12,7 @@ from reach.core.catalog import Catalog
 from reach.core.placeholders import MissingVariable, expand
 from reach.executor.concealment import Conceal, concealer, variables_in
 from reach.executor.connectors.base import Connector, Delivery, Request, ToolFailure
+from reach.executor.connectors.flow import Flows
 from reach.executor.connectors.http import Http
 from reach.executor.connectors.kinds import make_connector
 from reach.executor.connectors.python.connector import PythonFunctions
@@ -78,6 +79,8 @@ class Connections:
         worker.registry.on_change(self._retire_changed)
 
     def of(self, tool: Tool) -> Connector:
+        if tool.flow:
+            return Flows(self._worker.bus)
         return _Route(self, tool.connector or (_WHOLE_URLS if tool.request else None))
 
     def open(self, name: str | None) -> _Open:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from reach.contracts import subjects, wire
+from reach.contracts.builtins import REPORT_STEP
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Job
 from reach.contracts.limits import MAX_DEADLINE_MS
@@ -26,6 +27,8 @@ async def run_builtin(worker: Worker, job: Job) -> Result:
         return await _get_call(worker, job)
     if job.tool == "cancel_call":
         return await _cancel_call(worker, job)
+    if job.tool == REPORT_STEP:
+        return job.result(Code.OK)  # its audit event is all that it is for
     subject = subjects.builtin(job.tool)
     data = await insist(lambda: worker.bus.ask(subject, job, msgspec.Raw, timeout=15), 3)
     return job.result(Code.OK, data)

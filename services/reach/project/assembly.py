@@ -29,13 +29,25 @@ def assemble(draft: Draft) -> tuple[dict[str, Tool], list[Layer]]:
         )
         raise ProjectError(Problem(list(draft.places.values())[MAX_TOOLS], cause))
     kept = [layer for layer in draft.layers if _is_for_later(draft, layer)]
-    names = draft.places.keys() - draft.broken - {layer.pattern for layer in kept}
+    names = (
+        draft.places.keys()
+        - draft.broken
+        - draft.settings.flows.keys()
+        - {layer.pattern for layer in kept}
+    )
     index, tools = LayerIndex(draft.layers), {}
     for name in sorted(names):
         with draft.collecting():
             tools[name] = _build(draft, name, index.matching(name))
     for tool in tools.values():
         _check(draft, tool)
+    if draft.settings.flows or draft.settings.schedules:
+        from reach.project.flows import FlowTools  # loads the template library
+
+        def exists(name: str) -> bool:
+            return name in draft.places or _may_be_discovered(draft, name)
+
+        FlowTools(draft, tools, exists).add(index.matching)
     return tools, kept
 
 

@@ -9,6 +9,7 @@ from reach.contracts.limits import MAX_RESULT_BYTES
 
 REGISTRY_BUCKET = "reach_registry"
 ANCHOR_BUCKET = "reach_anchor"
+JOURNAL_BUCKET = "reach_journals"
 SNAPSHOT_BUCKET = "reach_snapshots"
 
 STORED = "reach.internal.stored"
@@ -60,8 +61,13 @@ async def provision(jetstream: JetStreamContext) -> None:
         await jetstream.object_store(SNAPSHOT_BUCKET)
     except NotFoundError:
         await jetstream.create_object_store(SNAPSHOT_BUCKET)
-    for bucket in (REGISTRY_BUCKET, ANCHOR_BUCKET):
+    # A flow lasts a day at most, and can be resumed for a day after that.
+    for bucket, ttl in {
+        REGISTRY_BUCKET: None,
+        ANCHOR_BUCKET: None,
+        JOURNAL_BUCKET: 3 * _DAY,
+    }.items():
         try:
             await jetstream.key_value(bucket)
         except NotFoundError:
-            await jetstream.create_key_value(bucket=bucket)
+            await jetstream.create_key_value(bucket=bucket, ttl=ttl)

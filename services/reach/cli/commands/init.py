@@ -1,9 +1,11 @@
 import argparse
 import shlex
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from reach.cli.desktop.migration import migrate
+from reach.cli.samples import EXAMPLES, EXAMPLES_FOLDER
 from reach.cli.terminal import CommandError, add_folder, say
 from reach.core.keys import new_key
 from reach.core.placeholders import PLACEHOLDER
@@ -17,7 +19,9 @@ _FIRST_CALL = """reach call days_between '{"start": "2025-01-01", "end": "today"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--example", choices=EXAMPLES, help="write an example that runs as it is")
+    source.add_argument(
         "--from",
         dest="source",
         type=Path,
@@ -35,12 +39,18 @@ def run(args: argparse.Namespace) -> int:
     if args.source:
         migrate(args.source, args.folder, args.trust_client, create_project)
         return 0
-    create_project(_STARTER, args.folder)
+    if example := EXAMPLES.get(args.example):
+        _refuse_to_overwrite(args.folder, map(Path, example.data))
+        create_project(EXAMPLES_FOLDER / args.example, args.folder)
+        example.write_data(args.folder)
+    else:
+        create_project(_STARTER, args.folder)
     go_there = (
         "" if args.folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(args.folder))}\n"
     )
     say(f"Wrote a project, with its keys in {ENV_FILE}. Next:\n{go_there}  reach up --detach")
-    say(f"  {_FIRST_CALL}")
+    for step in example.next_steps if example else [_FIRST_CALL]:
+        say(f"  {step}")
     return 0
 
 
@@ -51,9 +61,7 @@ def create_project(template: Path, folder: Path) -> None:
         for path in sorted(template.rglob("*"))
         if path.is_file() and "__pycache__" not in path.relative_to(template).parts
     ]
-    for file in files:
-        if (folder / file).exists():
-            raise CommandError(f"{folder / file} exists already. Nothing was changed.")
+    _refuse_to_overwrite(folder, files)
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(template / file, folder / file)
@@ -62,6 +70,12 @@ def create_project(template: Path, folder: Path) -> None:
     for name, key in (stated_keys(folder, "agents") | stated_keys(folder, "operators")).items():
         if (match := PLACEHOLDER.fullmatch(key or "")) and match[1] not in known:
             write_variable(folder, match[1], new_key(name))
+
+
+def _refuse_to_overwrite(folder: Path, files: Iterable[Path]) -> None:
+    for file in files:
+        if (folder / file).exists():
+            raise CommandError(f"{folder / file} exists already. Nothing was changed.")
 
 
 def _ignore(folder: Path, *patterns: str) -> None:

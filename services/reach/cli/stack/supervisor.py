@@ -94,9 +94,9 @@ class Supervisor:
         self._publish(self._edits.project, _START_SECONDS)
         gc.freeze()
         for name in self._copies:
-            if name != "executor":
+            if name not in ("executor", "runner"):
                 self._start_workers(name, self._settings)
-        self._start_executors(self._edits.project)
+        self._start_as_needed(self._edits.project)
         workers = [child for child in self._children if child.name not in _SERVERS]
         self._wait_until(lambda: all(worker.is_ready for worker in workers))
 
@@ -104,11 +104,14 @@ class Supervisor:
         for _ in range(self._copies[name]):
             self._children.append(Child(self._family, name, partial(serve, [name], settings)))
 
-    def _start_executors(self, project: Project) -> None:
+    def _start_as_needed(self, project: Project) -> None:
         """A pool that falls out of use keeps its executors: they may have calls under way."""
         for pool in sorted(_pools_of(project.snapshot) - self._pools):
             self._pools.add(pool)
             self._start_workers("executor", replace(self._settings, pool=pool))
+        has_runner = any(child.name == "runner" for child in self._children)
+        if (project.snapshot.flows or project.snapshot.schedules) and not has_runner:
+            self._start_workers("runner", self._settings)
 
     def _start_servers(self, programs: dict[str, str]) -> None:
         data = self._settings.data
@@ -152,7 +155,7 @@ class Supervisor:
         if self._edits.reload():
             if self._nats and self._nats.configure(self._edits.project):
                 self._signal(signal.SIGHUP, "nats")
-            self._start_executors(self._edits.project)
+            self._start_as_needed(self._edits.project)
             self._write_run_file()
         if self._published is not self._edits.project:
             with suppress(nats.errors.Error, Unreachable, TimeoutError):  # until NATS is back

@@ -1,0 +1,78 @@
+"""A chat model at any OpenAI-compatible endpoint."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self, TypedDict, cast
+
+import openai
+
+from reach.agent.history import Message
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.flows import DEFAULT_WINDOW
+
+_OVERFLOW_WORDS = ("context_length", "context length", "context size", "context window")
+
+
+class Reply(TypedDict):
+    message: Message
+    input_tokens: int
+    output_tokens: int
+
+
+class ContextFull(ReachError):
+    def __init__(self) -> None:
+        super().__init__(Code.TOO_LARGE, "The model's context window is full.")
+
+
+class Model:
+    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        window: int = DEFAULT_WINDOW,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        **sampling: Any,
+    ) -> None:
+        self.name = name
+        self.window = window
+        self._sampling = sampling
+        # Local servers need no key, but the library insists on one.
+        key = api_key or os.environ.get("OPENAI_API_KEY") or "none"
+        self._api = openai.AsyncOpenAI(base_url=base_url, api_key=key)
+
+    @classmethod
+    def from_variables(cls, name: str, variables: Mapping[str, str], window: int) -> Self:
+        """For a project, whose `.env` may name the endpoint."""
+        url, key = variables.get("OPENAI_BASE_URL"), variables.get("OPENAI_API_KEY")
+        return cls(name, window=window, base_url=url, api_key=key)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._api.close()
+
+    async def reply(self, messages: list[Message], tools: list[Any], *, may_call: bool) -> Reply:
+        options = dict(self._sampling)
+        if tools:
+            options |= {"tools": tools, "tool_choice": "auto" if may_call else "none"}
+        try:
+            completion = await self._api.chat.completions.create(
+                model=self.name, messages=cast(Any, messages), **options
+            )
+        except openai.OpenAIError as error:
+            if any(word in str(error).lower() for word in _OVERFLOW_WORDS):
+                raise ContextFull from error
+            where = self._api.base_url.host
+            raise ReachError(Code.UNAVAILABLE, f"The model at {where} failed: {error}") from error
+        if not getattr(completion, "choices", None):
+            raise ReachError(Code.UNAVAILABLE, "The model's endpoint answered with no message.")
+        said, usage = completion.choices[0].message, completion.usage
+        message: Message = {"role": "assistant", "content": said.content or ""}
+        if may_call and said.tool_calls:
+            message["tool_calls"] = [call.model_dump(exclude_none=True) for call in said.tool_calls]
+        used = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
+        return Reply(message=message, input_tokens=used[0], output_tokens=used[1])

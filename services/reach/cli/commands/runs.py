@@ -1,0 +1,35 @@
+import argparse
+from typing import Any
+
+from reach.cli.terminal import add_json, print_json, print_table, say
+from reach.client.admin import Admin
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", nargs="?", help="only this flow's runs")
+    parser.add_argument("--limit", type=int, default=20)
+    add_json(parser)
+
+
+def _run_row(run: dict[str, Any]) -> list[object]:
+    steps = " ".join(f"{name}:{state}" for name, state in run["steps"].items())
+    return [run["started"][:19], run["flow"], run["state"], run["via"], run["trace_id"], steps]
+
+
+def run(args: argparse.Namespace) -> int:
+    found = Admin().request("GET", "runs")
+    found["runs"] = [run for run in found["runs"] if args.flow in (None, run["flow"])][: args.limit]
+    if args.json:
+        print_json(found)
+        return 0
+    if found["runs"]:
+        header = ["STARTED (UTC)", "FLOW", "STATE", "VIA", "TRACE", "STEPS"]
+        print_table(header, list(map(_run_row, found["runs"])))
+    else:
+        say("No flow has run yet.")
+    if found["schedules"]:
+        columns = ("name", "cron", "tool", "next_run", "last_run", "last_outcome")
+        header = [column.replace("_", " ").upper() for column in columns]
+        print()
+        print_table(header, [[row[column] for column in columns] for row in found["schedules"]])
+    return 0

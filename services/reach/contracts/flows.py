@@ -1,0 +1,133 @@
+"""Flows and schedules, as a project states them and as operators see them run."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Struct
+from pydantic import Field, model_validator
+
+from reach.contracts.access import TimeZone
+from reach.contracts.codes import Code
+from reach.contracts.limits import HOUR_MS
+from reach.contracts.messages import Caller
+from reach.contracts.model import Model, Schema, Seconds, Words
+
+MAX_LOOP_ITEMS = 1000
+# The tokens of context that a model is taken to have.
+DEFAULT_WINDOW = 32_000
+StepName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,47}$")]
+
+_KINDS = ("tool", "approval", "model")
+_ONLY_WITH = {
+    "args": "tool",
+    "prompt": "model",
+    "tools": "model",
+    "max_steps": "model",
+    "window": "model",
+}
+
+
+class Step(Model):
+    """Calls a `tool`, asks a person's `approval`, or gives a `model` a task."""
+
+    tool: str | None = None
+    args: dict[str, Any] | str = {}
+    approval: str | None = None
+    model: str | None = None
+    prompt: str = ""
+    tools: Words = []
+    max_steps: int = Field(10, gt=0, le=100)
+    window: int = Field(DEFAULT_WINDOW, ge=1000)
+    # Without it a step waits for all those above. It always waits for those that it refers to.
+    after: Words | None = None
+    when: str | bool = True
+    for_each: str | None = None
+    parallel: int = Field(1, gt=0, le=50)
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in _KINDS) != 1:
+            raise ValueError("a step has exactly one of tool, approval and model")
+        for field, kind in _ONLY_WITH.items():
+            if getattr(self, field) != Step.model_fields[field].default and not getattr(self, kind):
+                raise ValueError(f"'{field}' belongs to a step with '{kind}'")
+        if self.model and not self.prompt:
+            raise ValueError("a model step needs a prompt")
+        return self
+
+
+class Flow(Model):
+    description: str = ""
+    input_schema: Schema = {"type": "object", "properties": {}}
+    steps: dict[StepName, Step] = Field(min_length=1)
+    # The last step's value, unless a template is stated.
+    result: Any = None
+
+
+class Schedule(Model):
+    cron: str
+    timezone: TimeZone | None = None
+    agent: str
+    tool: str
+    args: dict[str, Any] = {}
+    user_id: str | None = None
+    tenant_id: str | None = None
+    # A missed run is made up for if it is at most this late; of several, only the latest. The
+    # ledger remembers a run for a day, which is what keeps it from firing twice.
+    catch_up: Annotated[Seconds, Field(ge=5, le=12 * HOUR_MS // 1000)] = 3600
+
+
+def approval_tool(flow: str) -> str:
+    """The tool whose held calls are a flow's questions to a person."""
+    return f"{flow}-approval"
+
+
+StepState = Literal["waiting", "running", "held", "done", "skipped", "failed"]
+RunState = Literal["running", "held", "done", "failed", "stopped"]
+
+
+class RunView(Struct):
+    """A run as operators see it. It holds no arguments and no results."""
+
+    run_id: str
+    flow: str
+    caller: Caller
+    call_id: str
+    trace_id: str
+    via: str
+    started: datetime
+    state: RunState
+    steps: dict[str, StepState]
+    ended: datetime | None = None
+
+
+class RunReport(Struct, omit_defaults=True):
+    """What a runner tells the executor that waits for a run."""
+
+    # Where to ask next, so that one runner keeps the run.
+    runner: str
+    steps_done: int
+    steps: int
+    doing: str
+    finished: bool = False
+    value: Any = None
+    error: tuple[Code, str] | None = None
+
+
+class Viewer(Struct):
+    """An operator, who may be confined to a tenant."""
+
+    tenant: str | None = None
+
+
+class ScheduleView(Struct):
+    name: str
+    cron: str
+    timezone: str
+    agent: str
+    tool: str
+    next_run: datetime | None
+    last_run: datetime | None
+    last_trace_id: str | None
+    # `started`, `missed`, or the code that the guard answered with.
+    last_outcome: str | None

@@ -1,0 +1,151 @@
+"""One run of a flow: each step starts once those that it waits for are done."""
+
+import asyncio
+from datetime import UTC, datetime, tzinfo
+from functools import partial
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from reach.client.asynchronous import AsyncClient
+from reach.contracts.codes import Code, ReachError
+from reach.contracts.flows import MAX_LOOP_ITEMS, Flow, RunView, Step, StepState
+from reach.contracts.jobs import Job
+from reach.core.flow_graph import prerequisites
+from reach.core.templates import TemplateFault, as_template, render
+from reach.runner.journal import Journal
+from reach.runner.steps import StepWork
+
+
+class Run:
+    def __init__(self, job: Job, client: AsyncClient, journal: Journal, folder: Path) -> None:
+        started = datetime.fromtimestamp(job.received_at, UTC)
+        self.view = RunView(
+            job.id, job.tool, job.caller, job.call_id, job.trace_id, job.via, started, "running", {}
+        )
+        self._job = job
+        self._client = client
+        self._journal = journal
+        self._folder = folder
+        self._names: dict[str, Any] = {"steps": {}, "caller": asdict(job.caller)}
+        self._failure: ReachError | None = None
+
+    async def carry_out(self, current: Flow | None, zone: tzinfo) -> Any:
+        """The flow's result. After a failure no step starts, but those under way finish."""
+
+        async def begin() -> dict[str, Any]:
+            if current is None:
+                raise ReachError(Code.UNAVAILABLE, "The flow was removed before it began.")
+            now = self.view.started.astimezone(zone).isoformat()
+            return {
+                "flow": current.model_dump(exclude_unset=True),
+                "args": self._job.args,
+                "now": now,
+            }
+
+        # An edit to the flow changes no run that has begun.
+        start = await self._journal.remember("start", begin)
+        flow = Flow.model_validate(start["flow"])
+        self._names |= {"args": start["args"], "now": datetime.fromisoformat(start["now"])}
+        self.view.steps = dict.fromkeys(flow.steps, "waiting")
+        order = TopologicalSorter(prerequisites(flow))
+        order.prepare()
+
+        async def step_then_followers(name: str) -> None:
+            await self._step(name, flow.steps[name])
+            order.done(name)
+            start_ready()
+
+        def start_ready() -> None:
+            for name in () if self._failure else order.get_ready():
+                group.create_task(step_then_followers(name))
+
+        async with asyncio.TaskGroup() as group:
+            start_ready()
+        if self._failure:
+            done = [name for name, state in self.view.steps.items() if state == "done"]
+            said = f"{self._failure.message} Steps done: {', '.join(done) or 'none'}."
+            raise ReachError(self._failure.code, said)
+        if flow.result is None:
+            return self._names["steps"][list(flow.steps)[-1]]
+        return _filled(flow.result, self._names)
+
+    async def _step(self, name: str, step: Step) -> None:
+        self._mark(name, "running")
+        try:
+            if step.for_each:
+                skipped, value = False, await self._loop(name, step, step.for_each)
+            else:
+                skipped, value = await self._once(name, name, step, self._names)
+        except ReachError as error:
+            self._fail(name, error)
+        else:
+            self._names["steps"][name] = value
+            self._mark(name, "skipped" if skipped else "done")
+
+    async def _loop(self, name: str, step: Step, expression: str) -> list[Any]:
+        items = _filled(as_template(expression), self._names)
+        if not isinstance(items, list) or len(items) > MAX_LOOP_ITEMS:
+            raise ReachError(Code.TOOL_ERROR, f"for_each needs a list of at most {MAX_LOOP_ITEMS}.")
+        queue, values = iter(enumerate(items)), {}
+
+        async def take_items() -> None:
+            while not self._failure and (taken := next(queue, None)):
+                number, item = taken
+                label, names = f"{name}-{number}", self._names | {"item": item}
+                try:
+                    skipped, value = await self._once(name, label, step, names)
+                except ReachError as error:
+                    self._fail(name, error, f" at item {number + 1} of {len(items)}")
+                else:
+                    values[number] = [] if skipped else [value]
+
+        await asyncio.gather(*(take_items() for _ in range(step.parallel)))
+        if self._failure and len(values) < len(items):
+            raise self._failure
+        return [value for number in sorted(values) for value in values[number]]
+
+    async def _once(
+        self, name: str, label: str, step: Step, names: dict[str, Any]
+    ) -> tuple[bool, Any]:
+        """Whether it was skipped, and its value."""
+        when = step.when
+        if not (_filled(as_template(when), names) if isinstance(when, str) else when):
+            return True, None
+        work = StepWork(self._job, self._client, self._journal, label, partial(self._hold, name))
+
+        async def outcome() -> dict[str, Any]:
+            try:
+                return {"value": await work.perform(step, names, self._folder)}
+            except TemplateFault as fault:
+                return {"error": [Code.TOOL_ERROR, f"{fault}."]}
+            except ReachError as error:
+                return {"error": [error.code, error.message]}
+
+        stored = await self._journal.remember(f"step.{label}", outcome)
+        if "error" in stored:
+            raise ReachError(Code(stored["error"][0]), stored["error"][1])
+        return False, stored["value"]
+
+    def _fail(self, name: str, error: ReachError, where: str = "") -> None:
+        self._mark(name, "failed")
+        said = f"The step '{name}' failed{where} ({error.code}): {error.message}"
+        code = Code.REJECTED if error.code is Code.REJECTED else Code.TOOL_ERROR
+        self._failure = self._failure or ReachError(code, said)
+
+    def _hold(self, name: str, held: bool) -> None:
+        if self.view.steps[name] != "failed":
+            self._mark(name, "held" if held else "running")
+
+    def _mark(self, name: str, state: StepState) -> None:
+        self.view.steps[name] = state
+        self.view.state = "held" if "held" in self.view.steps.values() else "running"
+
+
+def _filled(template: Any, names: dict[str, Any]) -> Any:
+    try:
+        return render(template, names)
+    except TemplateFault as fault:
+        raise ReachError(Code.TOOL_ERROR, f"{fault}.") from None

@@ -1,0 +1,112 @@
+"""The runs that this runner carries out, each for as long as an executor asks after it."""
+
+import asyncio
+import copy
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from nats.js.kv import KeyValue
+
+from reach.client.asynchronous import AsyncClient
+from reach.client.courier import Courier
+from reach.contracts import subjects
+from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
+from reach.contracts.flows import RunReport, RunView
+from reach.contracts.jobs import Job
+from reach.contracts.names import new_id
+from reach.core.cron import zone_of
+from reach.runner.board import Board
+from reach.runner.calling import Vouched
+from reach.runner.journal import Journal
+from reach.runner.run import Run
+from reach.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_REPORT_SECONDS = 1
+# Longer than an executor takes to come back after a crash.
+_ABANDONED_SECONDS = 10
+_STEP_PATIENCE_SECONDS = 90
+
+
+@dataclass
+class _Active:
+    run: Run
+    task: asyncio.Task[Any]
+    asked_at: float = 0
+    posted: RunView | None = None
+
+
+class Runs:
+    def __init__(self, worker: Worker, courier: Courier, journals: KeyValue) -> None:
+        self.subject = subjects.internal(f"flow.{new_id()}")
+        self.board = Board(worker.redis)
+        self._worker = worker
+        self._courier = courier
+        self._journals = journals
+        self._active: dict[str, _Active] = {}
+
+    async def report(self, job: Job) -> RunReport:
+        """Starts or resumes the run, and answers when it ends or a moment has passed."""
+        active = self._active.get(job.id) or self._start(job)
+        active.asked_at = time.monotonic()
+        await asyncio.wait([active.task], timeout=_REPORT_SECONDS)
+        await self._post(active)
+        steps = active.run.view.steps
+        doing = ", ".join(
+            f"{name} waits for a person" if state == "held" else name
+            for name, state in steps.items()
+            if state in ("running", "held")
+        )
+        done = sum(state in ("done", "skipped") for state in steps.values())
+        report = RunReport(self.subject, done, len(steps), doing)
+        if active.task.done() and not active.task.cancelled():
+            report.finished = True
+            report.value, report.error = active.task.result()
+        return report
+
+    async def tidy(self) -> None:
+        for run_id, active in list(self._active.items()):
+            if time.monotonic() - active.asked_at > _ABANDONED_SECONDS:
+                del self._active[run_id]
+                if active.task.cancel():
+                    active.run.view.state = "stopped"
+                    await self._post(active, only_if_open=True)
+
+    def _start(self, job: Job) -> _Active:
+        transport = Vouched(
+            self._courier, job.caller, "flow", _STEP_PATIENCE_SECONDS, job.traceparent
+        )
+        client = AsyncClient.over(
+            transport, trace_id=job.trace_id, session_id=job.caller.session_id
+        )
+        run = Run(job, client, Journal(self._journals, job.id), self._worker.settings.folder)
+        # Not work to drain: another runner resumes it.
+        task = self._worker.background(self._carry_out(run, job))
+        active = self._active[job.id] = _Active(run, task)
+        return active
+
+    async def _carry_out(self, run: Run, job: Job) -> tuple[Any, tuple[Code, str] | None]:
+        project = (await self._worker.registry.catch_up(job.revision)).project
+        value, error = None, None
+        try:
+            value = await run.carry_out(project.flows.get(job.tool), zone_of(project.timezone))
+        except ReachError as fault:
+            error = fault
+        except Exception:
+            log.exception("failed on the flow %s", job.tool)
+            error = internal_error()
+        run.view.state, run.view.ended = "failed" if error else "done", datetime.now(UTC)
+        return value, (error.code, error.message) if error else None
+
+    async def _post(self, active: _Active, *, only_if_open: bool = False) -> None:
+        view = copy.deepcopy(active.run.view)
+        with suppress(Unreachable):
+            # Another runner may have finished a run that this one lost.
+            if view != active.posted and not (only_if_open and await self.board.has_ended(view)):
+                await self.board.post(view)
+                active.posted = view

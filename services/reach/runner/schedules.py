@@ -1,0 +1,90 @@
+"""Fires schedules. Every copy may try: the call id names the time, so the ledger runs it once."""
+
+import time
+from datetime import UTC, datetime, tzinfo
+
+import msgspec
+
+from reach.client.asynchronous import AsyncClient
+from reach.client.courier import Courier
+from reach.contracts import wire
+from reach.contracts.codes import Code
+from reach.contracts.flows import Schedule, ScheduleView
+from reach.contracts.messages import Caller
+from reach.core.cron import latest_time, next_time, zone_of
+from reach.runner.calling import PASSING, Vouched
+from reach.runtime.worker import Worker
+
+# A section of the registry.
+FIRED = "fired"
+
+
+class _Fired(msgspec.Struct):
+    """Everything due up to `until` has been dealt with."""
+
+    cron: str
+    until: datetime
+    last_run: datetime | None = None
+    trace_id: str | None = None
+    outcome: str | None = None
+
+
+class Schedules:
+    def __init__(self, worker: Worker, courier: Courier) -> None:
+        self._worker = worker
+        self._registry = worker.registry
+        self._courier = courier
+        self._firing: set[str] = set()
+
+    async def tick(self) -> None:
+        schedules = self._registry.catalog.project.schedules
+        for name in self._registry.section(FIRED).keys() - schedules.keys():
+            await self._registry.delete(FIRED, name)
+        for name, schedule in schedules.items():
+            now, fired = datetime.now(UTC), self._fired(name)
+            if fired is None or fired.cron != schedule.cron:
+                await self._registry.put(FIRED, name, _Fired(schedule.cron, now))
+            elif name not in self._firing and (
+                due := latest_time(schedule.cron, self._zone(schedule), fired.until, now)
+            ):
+                self._firing.add(name)
+                firing = self._worker.background(self._fire(name, schedule, due))
+                firing.add_done_callback(lambda _, name=name: self._firing.discard(name))  # type: ignore[misc]
+
+    async def views(self, tenant: str | None) -> list[ScheduleView]:
+        project, views = self._registry.catalog.project, []
+        for name, schedule in project.schedules.items():
+            if tenant in (None, schedule.tenant_id or project.agents[schedule.agent].tenant):
+                now, zone = datetime.now(UTC), self._zone(schedule)
+                fired = self._fired(name) or _Fired(schedule.cron, now)
+                about = (name, schedule.cron, str(zone), schedule.agent, schedule.tool)
+                last = (fired.last_run, fired.trace_id, fired.outcome)
+                views.append(ScheduleView(*about, next_time(schedule.cron, zone, now), *last))
+        return views
+
+    def _zone(self, schedule: Schedule) -> tzinfo:
+        return zone_of(schedule.timezone or self._registry.catalog.project.timezone)
+
+    def _fired(self, name: str) -> _Fired | None:
+        stored = self._registry.section(FIRED).get(name)
+        return wire.decode(stored, _Fired) if stored else None
+
+    async def _fire(self, name: str, schedule: Schedule, due: datetime) -> None:
+        fired = _Fired(schedule.cron, due, due, outcome="missed")
+        if (left := due.timestamp() + schedule.catch_up - time.time()) > 0:
+            run = fired.trace_id = f"{name}-{due.astimezone(UTC):%Y%m%dT%H%M%S}"
+            caller = Caller(schedule.agent, schedule.tenant_id, schedule.user_id)
+            client = AsyncClient.over(Vouched(self._courier, caller, "schedule", min(left, 60)))
+            result = await client.start(
+                schedule.tool,
+                schedule.args,
+                call_id=run,
+                trace_id=run,
+                session_id=run,
+                reason=f"The schedule {name} fell due.",
+            )
+            if result.code in PASSING and left > 60:
+                return
+            fired.outcome = "started" if result.code is Code.PENDING else result.code
+        await self._registry.put(FIRED, name, fired)
+        self._registry.section(FIRED)[name] = wire.encode(fired)

@@ -1,0 +1,209 @@
+"""Flows and schedules."""
+
+import asyncio
+import json
+from collections import Counter
+
+import pytest
+from aiohttp import web
+
+from tests.support.scripted_model import ScriptedModel, says
+from tests.support.stack import Stack, eventually
+
+PROJECT = """
+agents:
+  clerk: {tools: ["*"], acts_for: any}
+  intern: {tools: [billing, look]}
+connectors:
+  api: {type: http, url: "%s"}
+tools:
+  "*": {connector: api, approval: false}
+  look: {request: GET /look}
+  meet: {request: GET /meet}
+  mine: {request: GET /mine, inject: {user: user_id}}
+  save: {request: POST /save}
+flows:
+  billing:
+    input_schema: {type: object, required: [items], properties: {items: {type: array}}}
+    steps:
+      first: {tool: look, args: {n: "{{ args.items | length }}"}}
+      charge:
+        for_each: args.items
+        when: item.amount > 0
+        tool: save
+        args: {amount: "{{ item.amount }}", note: "For {{ item.note }}"}
+      never: {when: steps.first.n == "99", tool: save}
+    result: {charged: "{{ steps.charge }}", never: "{{ steps.never }}"}
+  branches:
+    steps:
+      left: {tool: meet, args: {side: left}}
+      right: {tool: meet, args: {side: right}, after: []}
+      joined: {tool: mine, args: {sides: "{{ steps.left.side }}+{{ steps.right.side }}"}}
+  gated:
+    input_schema: {type: object}
+    steps:
+      ask: {approval: "Send {{ args.mark }}?"}
+      send: {tool: save, args: {mark: "{{ args.mark }}"}}
+  chain:
+    input_schema: {type: object}
+    steps:
+      one: {tool: save, args: {mark: "{{ args.run }}-one"}}
+      two: {tool: look, args: {mark: "{{ args.run }}-two"}}
+      three: {model: scripted, prompt: "{{ args.run }}", tools: [save]}
+      four: {for_each: "[1, 2]", tool: save, args: {mark: "{{ args.run }}-four{{ item }}"}}
+    result: "{{ steps.three }}"
+"""
+
+
+@pytest.fixture(scope="module")
+def model(upstream):
+    def script(asked):
+        if asked["messages"][-1]["role"] == "tool":
+            return says("Saved.")
+        return says("", ("save", {"mark": f"{asked['messages'][1]['content']}-three"}))
+
+    scripted = ScriptedModel(upstream)
+    scripted.play(script)
+    return scripted
+
+
+@pytest.fixture(scope="module")
+async def stack(tmp_path_factory, upstream, model):
+    folder, options = tmp_path_factory.mktemp("flows"), ["--workers", "runner=2"]
+    files = {".env": f"OPENAI_BASE_URL={model.url}\n"}
+    async with Stack(folder, PROJECT % upstream.url, files, options) as running:
+        yield running
+
+
+def saves(upstream, prefix):
+    marks = [
+        json.loads(seen.body).get("mark", "") for seen in upstream.seen if seen.path == "/save"
+    ]
+    return Counter(mark for mark in marks if mark.startswith(prefix))
+
+
+async def decide(stack, approve):
+    async def waiting():
+        return (await stack.admin("GET", "approvals"))[1]["approvals"]
+
+    (approval,) = await eventually(waiting)
+    await stack.admin("POST", f"approvals/{approval['approval_id']}", json={"approve": approve})
+    return approval
+
+
+async def test_loops_conditions_and_templates_keep_types_and_text(stack):
+    items = [{"amount": 2**70, "note": "{{ 7 * 7 }}"}, {"amount": 0}, {"amount": 1.5, "note": "茶"}]
+    result = await stack.call("billing", {"items": items}, trace_id="billed")
+    charged = [{"amount": 2**70, "note": "For {{ 7 * 7 }}"}, {"amount": 1.5, "note": "For 茶"}]
+    assert result["data"] == {"charged": charged, "never": None}
+    finals = [
+        (e["tool"], e["via"]) for e in await stack.audit(4, trace_id="billed") if e.get("final")
+    ]
+    assert finals == [("look", "flow"), ("save", "flow"), ("save", "flow"), ("billing", "http")]
+
+
+async def test_branches_run_side_by_side_in_the_callers_name(stack, upstream):
+    both = asyncio.Barrier(2)
+
+    async def meet(request):
+        await both.wait()
+        return dict(request.query)
+
+    upstream.handlers["/meet"] = meet
+    assert (await stack.call("branches", user_id="u7"))["data"] == {
+        "sides": "left+right",
+        "user": "u7",
+    }
+
+
+async def test_a_flow_gives_no_right_that_its_caller_lacks(stack, upstream):
+    result = await stack.call(
+        "billing", {"items": [{"amount": 1, "note": "unearned"}]}, agent="intern"
+    )
+    assert result["code"] == "tool_error"
+    assert "'charge' failed at item 1 of 1 (unknown_tool)" in result["error_msg"]
+    assert not upstream.requests("unearned")
+
+
+async def test_a_missing_field_stops_the_flow_and_says_what_was_done(stack):
+    result = await stack.call("billing", {"items": [{"amount": 1}]})
+    assert "no attribute 'note'" in result["error_msg"]
+    assert "Steps done: first." in result["error_msg"]
+
+
+@pytest.mark.parametrize(("approve", "code"), [(True, "ok"), (False, "rejected")])
+async def test_a_person_decides_whatever_the_rules_for_many_tools_say(
+    stack, upstream, approve, code
+):
+    call = asyncio.create_task(stack.call("gated", {"mark": f"gate-{code}"}))
+
+    async def shown_as_held():
+        runs = (await stack.admin("GET", "runs"))[1]["runs"]
+        return runs and runs[0]["steps"] == {"ask": "held", "send": "waiting"}
+
+    await eventually(shown_as_held)
+    assert (await decide(stack, approve))["args"]["question"] == f"Send gate-{code}?"
+    assert ((await call)["code"], saves(upstream, f"gate-{code}").total()) == (code, int(approve))
+
+
+@pytest.mark.parametrize("step", ["one", "two", "three", "four1", "four2"])
+async def test_killed_at_each_step_it_finishes_with_no_write_done_twice(
+    stack, upstream, model, step
+):
+    run = f"killed_{step}"
+
+    async def kill_once(request):
+        if len(upstream.requests(f"{run}-{step}")) == 1 and not killed:
+            killed.append(stack.kill("runner"))
+        return {}
+
+    killed = []
+    upstream.handlers |= {"/save": kill_once, "/look": kill_once}
+    try:
+        result = await stack.call("chain", {"run": run})
+    finally:
+        del upstream.handlers["/save"], upstream.handlers["/look"]
+    assert (result["data"], len(killed)) == ("Saved.", 1), result
+    assert saves(upstream, run) == {
+        f"{run}-{name}": 1 for name in ("one", "three", "four1", "four2")
+    }
+    assert sum(asked["messages"][1]["content"] == run for asked in model.requests) == 2
+
+
+async def test_an_unknown_outcome_pauses_it_for_a_person(stack, upstream):
+    async def kill_executor(_):
+        del upstream.handlers["/save"]
+        stack.kill("executor")
+        return web.Response()
+
+    upstream.handlers["/save"] = kill_executor
+    call = asyncio.create_task(stack.call("chain", {"run": "doubt"}))
+    approval = await decide(stack, True)
+    assert (approval["args"]["step"], "no answer came" in approval["args"]["question"]) == (
+        "one",
+        True,
+    )
+    assert (await call)["data"] == "Saved."
+    assert set(saves(upstream, "doubt").values()) == {1}
+
+
+async def test_a_schedule_fires_once_however_many_runners_there_are(stack, upstream):
+    every_second = {
+        "cron": "* * * * * *",
+        "agent": "clerk",
+        "tool": "save",
+        "args": {"mark": "tick"},
+    }
+    stack.project["schedules"] = {"often": every_second}
+    stack.save()
+    await eventually(lambda: saves(upstream, "tick").total() >= 3)
+    listed = json.loads((await stack.cli("runs", "--json")).stdout)
+    assert [(s["name"], s["last_outcome"]) for s in listed["schedules"]] == [("often", "started")]
+    del stack.project["schedules"]
+    stack.save()
+
+    async def each_time_ran_once():
+        times = {e["call_id"] for e in await stack.audit(tool="save") if e["via"] == "schedule"}
+        return len(times) == saves(upstream, "tick").total()
+
+    await eventually(each_time_ran_once)

@@ -1,0 +1,103 @@
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reach.agent.history import History, Observation, tokens_of
+from reach.core.cron import latest_time
+from reach.core.templates import TemplateFault, render
+from reach.project.loader import load_project
+from reach.project.problems import ProjectError
+
+HEAD = """\
+agents: {a: {tools: ["*"]}}
+connectors: {api: {type: http, url: "http://127.0.0.1:1"}}
+tools: {look: {connector: api, request: GET /}, save: {connector: api, request: POST /}}
+"""
+
+
+def load(tmp_path, text):
+    (tmp_path / "reach.yaml").write_text(HEAD + text)
+    return load_project(tmp_path).snapshot
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("flows: {f: {steps: {a: {tool: lok}}}}", "Did you mean 'look'"),
+        ("flows: {f: {steps: {a: {tool: look, approval: x}}}}", "exactly one of"),
+        (
+            "flows: {f: {steps: {a: {tool: look, after: b}, b: {tool: look}}}}",
+            "wait for each other",
+        ),
+        ("flows: {f: {steps: {a: {tool: look, when: steps.z}}}}", "no step 'z'"),
+        ("flows: {f: {steps: {a: {tool: look, args: {x: '{{ item }}'}}}}}", "uses 'item'"),
+        ("flows: {f: {steps: {a: {tool: look, when: 'args.x >'}}}}", "not a valid template"),
+        ("flows: {f: {steps: {a: {tool: g}}}, g: {steps: {a: {tool: f}}}}", "call each other"),
+        ("flows: {look: {steps: {a: {tool: save}}}}", "already"),
+        ("schedules: {s: {cron: '61 * * * *', agent: a, tool: look}}", "Bad minute"),
+        ("schedules: {s: {cron: '* * * * *', agent: b, tool: look}}", "no agent 'b'"),
+    ],
+)
+def test_a_faulty_flow_is_refused_with_its_line(tmp_path, text, says):
+    with pytest.raises(ProjectError, match=rf"reach\.yaml:4: .*{says}"):
+        load(tmp_path, text)
+
+
+def test_a_flow_writes_if_any_step_may(tmp_path):
+    calls = {"r": "look", "w": "save", "o": "w"}
+    flows = f"flows: { {name: {'steps': {'a': {'tool': tool}}} for name, tool in calls.items()} }"
+    tools = load(tmp_path, flows).tools
+    assert [tools[name].effect for name in "rwo"] == ["read", "write", "write"]
+
+
+@given(st.recursive(st.none() | st.integers() | st.text("{}%#a "), st.lists))
+def test_data_in_a_template_stays_data(value):
+    names = {"args": {"items": value}}
+    assert render(["{{ args.items }}", "<{{ args.items }}>"], names) == [value, f"<{value}>"]
+
+
+@pytest.mark.parametrize("text", ["{{ args.__class__ }}", "{{ args.clear() }}", "{{ [args.no] }}"])
+def test_a_template_reaches_only_data_that_exists(text):
+    with pytest.raises(TemplateFault):
+        render(text, {"args": {}})
+
+
+@pytest.mark.parametrize("day", ["2026-03-28", "2026-10-24"])
+def test_a_daily_time_falls_due_once_a_day_across_summer_time(day):
+    until = now = datetime.fromisoformat(f"{day}T12:00+00:00")
+    fired = []
+    for _ in range(2 * 24 * 6):
+        now += timedelta(minutes=10)
+        if due := latest_time("30 2 * * *", ZoneInfo("Europe/Berlin"), until, now):
+            assert timedelta(0) <= now - due.astimezone(UTC) < timedelta(minutes=10)
+            fired.append(until := due)
+    assert len(fired) == 2
+
+
+def test_of_several_missed_times_only_the_latest_is_due():
+    now = datetime(2026, 5, 5, 12, 30, tzinfo=UTC)
+    assert latest_time("0 * * * *", UTC, now - timedelta(days=3), now) == now.replace(minute=0)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=3), max_size=12),
+    st.integers(300, 1500),
+)
+def test_a_line_never_points_to_a_result_that_is_gone(turns, room):
+    history, full = History([{"role": "user", "content": "task"}]), {}
+    for step, reads in enumerate(turns):
+        seen = [
+            Observation(f"c{step}_{n}", f"answer{r} " * 60, "short", f"m{r}")
+            for n, r in enumerate(reads)
+        ]
+        full |= {each.tool_call_id: each.text for each in seen}
+        history.add({"role": "assistant"}, seen)
+        messages = history.fit(room)
+        assert tokens_of(messages) <= room
+        shown = {m["tool_call_id"]: m["content"] for m in messages if m["role"] == "tool"}
+        for call, text in shown.items():
+            if text.startswith("Nothing changed"):
+                assert shown[text.split()[4].rstrip(":")] == full[call]
