@@ -23,6 +23,11 @@ def key_of(name):
     return f"test-key-of-{name}-0123456789"
 
 
+def user_environment():
+    """This environment, without settings that would point a command at another stack."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("REACH_")}
+
+
 async def eventually(check, seconds=30):
     """The first true value of `check`. The wait is long: a busy machine must not fail a test."""
     give_up = time.monotonic() + seconds
@@ -42,7 +47,7 @@ class Stack:
         self.folder = Path(folder)
         self.data = self.folder / ".reach"
         self.options = options
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("REACH_")} | (env or {})
+        self.env = user_environment() | (env or {})
         self.project = yaml.safe_load(project) if isinstance(project, str) else project
         self.project.setdefault("operators", {})[OPERATOR] = {"can": ["approve", "audit", "admin"]}
         self.agent = next(iter(self.project.get("agents", {})), None)

@@ -43,10 +43,10 @@ def tally(calls: Iterable[Entry], known_tasks: set[Task]) -> list[tuple[Any, ...
         sums[_FIRST_BIN + bisect_left(BINS_MS, call.ms)] += 1
         known_tasks.add(task)
     rows: dict[tuple[Any, ...], list[float]] = {}
-    for (start, tenant, *key), sums in groups.items():
+    for (start, tenant, *rest), sums in groups.items():
         for span in (FINE, HOUR, DAY, ALL_TIME):
             for scope in {tenant, ""}:
-                row = (span, scope, span and start // span * span, *key)
+                row = (span, scope, span and start // span * span, *rest)
                 rows[row] = list(map(add, rows[row], sums)) if row in rows else sums
     return [(*row, *sums) for row, sums in rows.items()]
 

@@ -41,7 +41,7 @@ def check_arguments(
         changes, valid = changes + mended, validator.is_valid(args)
     reserved = reserved_places(tool, args) if tool.inject else set()
     if reserved or not valid:
-        others = faults(validator.iter_errors(args), shape_of(tool))
+        others = faults(args, shape_of(tool))
         raise _refusal(
             tool,
             job,
