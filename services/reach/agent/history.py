@@ -81,6 +81,7 @@ class History:
             over = tokens_of(self._messages()) - tokens
         for seen in sorted(self._observations(), key=lambda seen: -len(seen.text)):
             if over > 0:
+                self._release(seen)
                 seen.shrink()
                 over = tokens_of(self._messages()) - tokens
         return self._messages() if over <= 0 else None
@@ -97,11 +98,15 @@ class History:
 
     def _hand_over(self, going: Observation) -> None:
         """A line must never point to a result that is gone, so the newest gets its text."""
+        if pointing := self._release(going):
+            pointing[-1].text, pointing[-1].mark = going.text, going.mark
+
+    def _release(self, going: Observation) -> list[Observation]:
+        """Those that pointed to it, which now stand by themselves, in short."""
         pointing = [seen for seen in self._observations() if seen.repeats is going]
         for seen in pointing:
             seen.text, seen.repeats = seen.short, None
-        if pointing:
-            pointing[-1].text, pointing[-1].mark = going.text, going.mark
+        return pointing
 
     def _messages(self) -> list[Message]:
         *opening, task = self._opening

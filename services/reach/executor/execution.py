@@ -107,7 +107,9 @@ class Execution:
             await self._settle(job, ending, trail, unsent=ending.free)
             return
         ending = Ending(job.failure(outcome_unknown(job, "its answer was lost")), False)
-        if tool.idempotent and not (again := await self._runner.run(job, tool, trail)).free:
+        # Under its first id, by which a flow finds the run that it began.
+        first = replace(job, id=earlier)
+        if tool.idempotent and not (again := await self._runner.run(first, tool, trail)).free:
             ending = again
         await self._settle(job, ending, trail, audit_as=earlier)
 
