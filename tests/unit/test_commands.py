@@ -1,0 +1,18 @@
+import pkgutil
+import subprocess
+import sys
+
+from reach.cli import commands
+from reach.cli.main import COMMANDS
+
+
+def test_every_command_is_offered():
+    assert {module.name for module in pkgutil.iter_modules(commands.__path__)} == set(COMMANDS)
+
+
+def test_the_help_loads_no_library():
+    command = [sys.executable, "-X", "importtime", "-m", "reach", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "reach.cli.main" in loaded
+    assert not loaded & {"asyncio", "msgspec", "pydantic", "aiohttp", "nats"}
