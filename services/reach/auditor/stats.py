@@ -114,7 +114,7 @@ def statistics(connection: sql.Connection, query: StatsQuery) -> Stats:
 
     def busiest_first(groups: dict[Any, Sums]) -> dict[str, Figures]:
         ranked = sorted(groups.items(), key=lambda item: (-item[1].of["calls"], item[0]))
-        return {name: sums.figures() for name, sums in ranked}
+        return {name: sums.figures() for name, sums in ranked[: query.top]}
 
     # Points lie on whole steps, so that a chart that is refreshed keeps its shape.
     points, total = by(start - start % sql.literal_column(str(step)))

@@ -33,6 +33,8 @@ class Approval(Struct):
     prompt: str
     requested_at: datetime
     expires_at: datetime
+    # The operator who tried the call in the agent's name.
+    tried_by: str | None = None
 
 
 class ApprovalPage(Struct):

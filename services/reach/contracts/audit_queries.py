@@ -114,6 +114,8 @@ class TracePage(Struct):
 class StatsQuery(Period):
     # About how many points the series should have.
     points: Annotated[int, Meta(ge=1, le=1000)] = 60
+    # Only so many of the busiest tools and agents.
+    top: Annotated[int, Meta(ge=0, le=10**6)] | None = None
 
 
 class Figures(Struct):

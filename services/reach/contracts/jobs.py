@@ -18,6 +18,8 @@ class Envelope(Struct, omit_defaults=True):
     agent: str
     via: str = "nats"
     tool: str | None = None
+    # The operator who tries the call in the agent's name.
+    operator: str | None = None
     # Identity that the door checked. The body may repeat it, but not change it.
     proven_user: str | None = None
     proven_tenant: str | None = None
@@ -53,6 +55,7 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     reply: str
     received_at: float
     via: str = "nats"
+    operator: str | None = None
     reason: str | None = None
     traceparent: str | None = None
     # Set with tracing on: the caller's span ("" if it had none), and when the door got the call.

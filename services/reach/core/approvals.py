@@ -85,6 +85,7 @@ def as_approval(job: Job, catalog: Catalog) -> Approval:
         prompt=prompt(job, catalog),
         requested_at=datetime.fromtimestamp(job.received_at, UTC),
         expires_at=datetime.fromtimestamp(job.deadline / 1000, UTC),
+        tried_by=job.operator,
     )
 
 

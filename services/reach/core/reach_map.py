@@ -62,12 +62,17 @@ def _verdict(catalog: Catalog, agent: Agent, tool: Tool) -> tuple[Verdict, str, 
     return ("depends", "when", condition.strip()) if condition else None
 
 
+def reach_to(catalog: Catalog, agent_name: str, tool: Tool) -> Reach | None:
+    """None if the agent is not granted the tool."""
+    agent = named_agent(catalog, agent_name)
+    if not (grant := grant_for(agent, tool.name)):
+        return None
+    granted: tuple[Verdict, str, str] = ("allow", "agent.tools", f"Granted as {grant}.")
+    verdict, rule, detail = _verdict(catalog, agent, tool) or granted
+    origin = origin_of(catalog, agent_name, tool, rule)
+    return Reach(tool.name, tool.effect, verdict, rule, origin, detail)
+
+
 def reach_of(catalog: Catalog, agent_name: str) -> list[Reach]:
-    agent, reach = named_agent(catalog, agent_name), []
-    for name, tool in catalog.tools.items():
-        if grant := grant_for(agent, name):
-            granted: tuple[Verdict, str, str] = ("allow", "agent.tools", f"Granted as {grant}.")
-            verdict, rule, detail = _verdict(catalog, agent, tool) or granted
-            origin = origin_of(catalog, agent_name, tool, rule)
-            reach.append(Reach(name, tool.effect, verdict, rule, origin, detail))
-    return reach
+    reach = (reach_to(catalog, agent_name, tool) for tool in catalog.tools.values())
+    return [each for each in reach if each]

@@ -85,7 +85,7 @@ def _about(kind: str, job: Job, fields: dict[str, Any]) -> Event:
         rule=job.rule,
         rights=job.rights,
         approval=job.approval,
-        **fields,
+        **fields | {"operator": fields.get("operator") or job.operator},
     )
 
 

@@ -37,6 +37,7 @@ def blank_job(envelope: Envelope, reply: str) -> Job:
         reply=reply,
         received_at=time.time(),
         via=envelope.via,
+        operator=envelope.operator,
         traceparent=envelope.traceparent,
         arrived_at=envelope.arrived_at,
         wants_progress=envelope.wants_progress,

@@ -66,7 +66,7 @@ async def _stay(folder: Path, url: str, operator_key: str) -> None:
         "  reach tools\n"
         """  reach call stock '{"sku": "MUG"}'\n"""
         "  reach audit\n"
-        f"The console is at {url}/console, and the operator's key is {operator_key}"
+        f"Or open {url}/console in a browser, and sign in with this key:\n  {operator_key}"
     )
     with suppress(asyncio.CancelledError):
         await asyncio.Event().wait()

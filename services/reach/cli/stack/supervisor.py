@@ -20,6 +20,7 @@ from reach.cli.stack.children import Child, Family, run_server
 from reach.cli.stack.contact import server_faults, without_password
 from reach.cli.stack.edits import Edits
 from reach.cli.stack.files import credentials, lock_data
+from reach.cli.stack.greeting import console_advice
 from reach.cli.stack.servers import (
     LOOPBACK,
     LocalNats,
@@ -75,6 +76,8 @@ class Supervisor:
             try:
                 self._start(programs)
                 say(f"Agent-Reach is ready at {self._http_url}")
+                snapshot = self._edits.project.snapshot
+                say(console_advice(self._http_url, self._settings.folder, snapshot))
                 self._write_run_file()
                 while not self._stopping:
                     time.sleep(0.1)

@@ -7,41 +7,22 @@ import msgspec
 from aiohttp import web
 
 from reach.contracts import wire
-from reach.contracts.access import Operator
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.explanations import EXPLAIN, Explanation, Question, ReachMap
 from reach.contracts.overrides import CHANGE_RULES, CHANGEABLE, RuleChange
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
-from reach.core.reach_map import named_agent, named_tool, reach_of
+from reach.core.reach_map import named_tool, reach_of
 from reach.core.schemas import visible_schema
 from reach.door.answers import json_response, read_body
 from reach.door.gateway import Door
+from reach.door.operators import reader, visible_agents
 from reach.door.paging import Page
 from reach.door.routing import Routes
 
 routes = Routes()
 _MOST_CELLS = 50_000
 _ABOUT = {"name", "title", "description", "effect", "version", "connector", "pool", "owner", "tags"}
-
-
-async def _reader(door: Door, request: web.Request) -> Operator:
-    _, operator = await door.auth.operator(request, None)
-    if not {"admin", "audit"} & set(operator.can):
-        raise ReachError(Code.FORBIDDEN, "This needs the right 'admin' or 'audit'.")
-    return operator
-
-
-def _agents(catalog: Catalog, operator: Operator, named: str | None) -> list[str]:
-    """An operator who is confined to a tenant sees only that tenant's own agents."""
-    agents = catalog.project.agents
-    names = [name for name, agent in agents.items() if operator.tenant in (None, agent.tenant)]
-    if named is None:
-        return names
-    if operator.tenant and named not in names:
-        raise ReachError(Code.NOT_FOUND, "This tenant has no such agent.")
-    named_agent(catalog, named)
-    return [named]
 
 
 def _described(catalog: Catalog, tool: Tool) -> dict[str, Any]:
@@ -78,7 +59,7 @@ async def _change(door: Door, request: web.Request, fields: dict[str, Any] | Non
 @routes.add("GET", "/v1/admin/tools", query=Page.__struct_fields__)
 async def list_rules(door: Door, request: web.Request) -> web.Response:
     """Every tool with its rules as they stand, where each was set, and its runtime rules."""
-    await _reader(door, request)
+    await reader(door, request)
     page, catalog = Page.of(request), door.worker.registry.catalog
     chosen = list(catalog.tools.values())[page.offset : page.offset + page.limit]
     tools = await asyncio.to_thread(lambda: [_described(catalog, tool) for tool in chosen])
@@ -89,7 +70,7 @@ async def list_rules(door: Door, request: web.Request) -> web.Response:
 @routes.add("GET", "/v1/admin/tools/{name}")
 async def get_rules(door: Door, request: web.Request) -> web.Response:
     """One tool with its rules, and its schema as a model sees it."""
-    await _reader(door, request)
+    await reader(door, request)
     return _tool_response(door.worker.registry.catalog, request.match_info["name"])
 
 
@@ -108,18 +89,18 @@ async def clear_rules(door: Door, request: web.Request) -> web.Response:
 @routes.add("POST", "/v1/admin/explain", body=Question, answer=Explanation)
 async def explain(door: Door, request: web.Request) -> web.Response:
     """Each rule that a call would meet, where it was set, and its verdict. Nothing is run."""
-    operator = await _reader(door, request)
+    operator = await reader(door, request)
     question = wire.decode(await read_body(request), Question)
-    _agents(door.worker.registry.catalog, operator, question.agent)
+    visible_agents(door.worker.registry.catalog, operator, question.agent)
     return json_response(await door.worker.bus.ask(EXPLAIN, question, msgspec.Raw, timeout=15))
 
 
 @routes.add("GET", "/v1/admin/reach", query=("agent", *Page.__struct_fields__), answer=ReachMap)
 async def reach_map(door: Door, request: web.Request) -> web.Response:
     """Agents against the tools that they are granted, a page of agents at a time."""
-    operator = await _reader(door, request)
+    operator = await reader(door, request)
     page, catalog = Page.of(request), door.worker.registry.catalog
-    names = _agents(catalog, operator, request.query.get("agent"))
+    names = visible_agents(catalog, operator, request.query.get("agent"))
     count = min(page.limit, _MOST_CELLS // max(len(catalog.tools), 1) or 1)
     chosen = names[page.offset : page.offset + count]
     agents = await asyncio.to_thread(lambda: {name: reach_of(catalog, name) for name in chosen})

@@ -1,0 +1,28 @@
+"""What of the project an operator may read."""
+
+from aiohttp import web
+
+from reach.contracts.access import Operator
+from reach.contracts.codes import Code, ReachError
+from reach.core.catalog import Catalog
+from reach.core.reach_map import named_agent
+from reach.door.gateway import Door
+
+
+async def reader(door: Door, request: web.Request) -> Operator:
+    _, operator = await door.auth.operator(request, None)
+    if not {"admin", "audit"} & set(operator.can):
+        raise ReachError(Code.FORBIDDEN, "This needs the right 'admin' or 'audit'.")
+    return operator
+
+
+def visible_agents(catalog: Catalog, operator: Operator, named: str | None = None) -> list[str]:
+    """An operator who is confined to a tenant sees only that tenant's own agents."""
+    agents = catalog.project.agents
+    names = [name for name, agent in agents.items() if operator.tenant in (None, agent.tenant)]
+    if named is None:
+        return names
+    if operator.tenant and named not in names:
+        raise ReachError(Code.NOT_FOUND, "This tenant has no such agent.")
+    named_agent(catalog, named)
+    return [named]
