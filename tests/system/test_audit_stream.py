@@ -1,12 +1,12 @@
 """The audit stream: who may read it, that nobody may change it, and what happens without room."""
 
-import asyncio
 import json
 import shutil
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 import nats.errors
 import pytest
+from nats.js.errors import NotFoundError
 
 from tests.support.audit import as_service
 from tests.support.stack import Stack, eventually
@@ -97,40 +97,73 @@ async def test_an_operator_may_neither_change_the_stream_nor_find_the_auditors_c
         await eventually(lambda: len(denied) == len(closed) + 1)
 
 
-@pytest.mark.parametrize("target", [*CHANGES, "reach.internal.call"])
-async def test_a_reply_or_delivery_subject_is_no_way_around(stack, upstream, target):
-    before, sent = (await stream_info(stack)).state, len(upstream.seen)
-    async with as_operator(stack) as connection:
+TARGETS = [*CHANGES, "reach.internal.call", "reach.work.spare", "reach.reply.bottle.x"]
+
+
+@asynccontextmanager
+async def nothing_arrives(stack, target):
+    """Fails if `target` gets anything but a service's own request."""
+    async with as_service(stack) as service:
+        seen = await service.subscribe(target)
+        await service.flush()
+        yield
+        await stack.call("echo")
+        await service.flush()
+        arrived = [await seen.next_msg() for _ in range(seen.pending_msgs)]
+        assert [m for m in arrived if not m.reply.startswith("reach.internal.inbox.")] == []
+    assert (await stream_info(stack)).state.first_seq == 1
+
+
+@pytest.mark.parametrize("target", TARGETS)
+async def test_an_operators_reply_subject_is_no_way_around(stack, target):
+    async with nothing_arrives(stack, target), as_operator(stack) as connection:
         jetstream = connection.jetstream()
         reader = await jetstream.pull_subscribe("reach.audit.call", "aimed")
         (message,) = await reader.fetch(1, timeout=30)
-        await connection.publish(message.reply, b"", target)
-        await connection.publish(f"$JS.API.STREAM.INFO.{STREAM}", b"", target)
-        await connection.publish(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.aimed", b"1", target)
-        with suppress(nats.errors.Error):
-            await jetstream.add_consumer(STREAM, durable_name="pushed", deliver_subject=target)
-        await asyncio.sleep(0.2)
-        for name in ("aimed", "pushed"):
-            with suppress(nats.errors.Error):
-                await jetstream.delete_consumer(STREAM, name)
-    assert ((await stream_info(stack)).state.last_seq, len(upstream.seen)) == (
-        before.last_seq,
-        sent,
-    )
-    assert (await stack.admin("GET", "audit/verify"))[1]["ok"]
+        for subject, body in {
+            message.reply: b"",
+            f"$JS.API.STREAM.INFO.{STREAM}": b"",
+            f"$JS.API.CONSUMER.CREATE.{STREAM}": b"",
+            f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.aimed": b"1",
+        }.items():
+            await connection.publish(subject, body, target)
+        await jetstream.consumer_info(STREAM, "aimed")
+        await jetstream.delete_consumer(STREAM, "aimed")
 
 
-async def test_an_agent_cannot_aim_the_guard_at_the_stream(stack):
-    async with stack.nats() as connection:
-        for _ in range(20):
-            await connection.publish(
-                "reach.call.bot.echo",
-                b'{"trace_id": "aimed"}',
-                f"$JS.API.STREAM.DELETE.{STREAM}",
-                {"Reach-Resend": "1"},
-            )
-    assert {event["code"] for event in await stack.audit(20, trace_id="aimed")} == {"forbidden"}
-    assert (await stream_info(stack)).state.first_seq == 1
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(f'"deliver_subject": "{target}"' for target in TARGETS),
+        '"deliver_subject": "$JS.API.CONSUMER.MSG.NEXT.REACH_WORK.default"',
+        '"Deliver_Subject": "reach.internal.call"',
+        '"deliver_\\u017fubject": "reach.internal.call"',
+        '"deliver_subject": "_INBOX.x", "deliver_subject": "reach.internal.call"',
+    ],
+)
+async def test_a_consumer_delivers_only_to_the_operators_own_subjects(stack, settings):
+    body = f'{{"stream_name": "{STREAM}", "config": {{"durable_name": "p", {settings}}}}}'
+    async with as_operator(stack) as connection:
+        for form in ("CREATE.{}", "CREATE.{}.p", "DURABLE.CREATE.{}.p"):
+            subject = f"$JS.API.CONSUMER.{form.format(STREAM)}"
+            error = json.loads((await connection.request(subject, body.encode(), 30)).data)["error"]
+            assert "must be below" in error["description"] or "lower case" in error["description"]
+        with pytest.raises(NotFoundError):
+            await connection.jetstream().consumer_info(STREAM, "p")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+async def test_an_agents_reply_subject_is_no_way_around(stack, target):
+    trace = f"aimed{TARGETS.index(target)}"
+    calls = [("echo", {}), ("list_tools", {}), ("get_call", {"call_id": "x"}), ("nothing", {})]
+    async with nothing_arrives(stack, target), stack.nats() as connection:
+        await connection.publish("reach.call.bot.echo", b"not JSON", target)
+        for tool, args in calls:
+            body = json.dumps({"trace_id": trace, "args": args}).encode()
+            for headers in (None, {"Reach-Resend": "1"}):
+                await connection.publish(f"reach.call.bot.{tool}", body, target, headers)
+        events = await stack.audit(2 * len(calls), trace_id=trace)
+    assert {event["code"] for event in events} == {"forbidden"}
 
 
 async def test_the_index_misses_nothing_if_its_consumer_is_robbed_or_deleted(stack):

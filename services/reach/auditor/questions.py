@@ -17,7 +17,6 @@ from reach.auditor.stats import statistics
 from reach.auditor.traces import find_trace, recent_traces
 from reach.contracts import subjects
 from reach.contracts.audit_queries import (
-    REPLAY_PREFIX,
     AuditQuery,
     ExportQuery,
     Period,
@@ -29,6 +28,7 @@ from reach.contracts.audit_queries import (
     TraceQuery,
 )
 from reach.contracts.codes import Code, ReachError, Unreachable
+from reach.contracts.subjects import REPLAY_PREFIX
 from reach.runtime.worker import Worker
 
 Q = TypeVar("Q")

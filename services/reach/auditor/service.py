@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from reach.auditor.anchor import Anchors
 from reach.auditor.chain import Sealer, find_secret, make_secret
+from reach.auditor.consumers import serve_consumer_requests
 from reach.auditor.database import Database
 from reach.auditor.entries import Message
 from reach.auditor.follower import Follower
@@ -42,6 +43,7 @@ async def start(worker: Worker) -> None:
     worker.every(3600, keeper.trim_tallies)
     worker.on_close(finish)
     answer_questions(worker, index.database, keeper, secret)
+    await serve_consumer_requests(worker)
 
 
 def _open_index(settings: Settings, secret: str) -> Index:

@@ -12,8 +12,6 @@ FILTERS = (
 )
 # Counts the calls to tools that don't exist, whose names a model can make up without end.
 UNKNOWN_TOOL = "(unknown)"
-# Operators may listen below this subject, and a replay may be sent nowhere else.
-REPLAY_PREFIX = "reach.replay."
 
 Moment = Annotated[datetime, Meta(tz=True)]
 Sequence = Annotated[int, Meta(ge=0, le=2**62)]

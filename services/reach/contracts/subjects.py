@@ -13,6 +13,18 @@ WORK_STREAM = "REACH_WORK"
 AUDIT_STREAM = "REACH_AUDIT"
 ALL_AUDIT = "reach.audit.>"
 
+# A replay may be sent only below this subject.
+REPLAY_PREFIX = "reach.replay."
+# Where an operator who reads the audit may listen.
+READER_PREFIXES = ("_INBOX.", REPLAY_PREFIX)
+# Such an operator's requests to `$JS.API.` arrive below this subject.
+READER_API = "reach.internal.readers."
+CONSUMER_CREATION = (
+    f"CONSUMER.CREATE.{AUDIT_STREAM}",
+    f"CONSUMER.CREATE.{AUDIT_STREAM}.>",
+    f"CONSUMER.DURABLE.CREATE.{AUDIT_STREAM}.*",
+)
+
 # Marks a repeat of a message that got no answer yet, as opposed to a new try.
 RESEND_HEADER = "Reach-Resend"
 

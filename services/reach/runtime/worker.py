@@ -11,7 +11,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from reach.contracts import subjects, wire
+from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable, internal_error
 from reach.runtime.audit import Audit
 from reach.runtime.bus import Answer, Bus
@@ -30,17 +30,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Work = Coroutine[Any, Any, Any]
 
-_AUDIT_PREFIX = subjects.audit("")
-
 
 async def _raw(message: Any) -> Msg:
     raw: Msg = message.raw_message
     return raw
-
-
-def _is_redirected(message: Msg) -> bool:
-    """Whoever may read the audit stream can have NATS push its events to any subject."""
-    return message.subject.startswith(_AUDIT_PREFIX)
 
 
 class Worker:
@@ -97,8 +90,7 @@ class Worker:
         """Handles each message in a task of its own, straight on nats-py: for the way of a call."""
 
         async def receive(message: Msg) -> None:
-            if not _is_redirected(message):
-                self.spawn(handle(message))
+            self.spawn(handle(message))
 
         queue = "" if every_copy else self.name
         subscription = await self.bus.nats.subscribe(subject, queue, receive)
@@ -112,8 +104,7 @@ class Worker:
 
         @subscriber
         async def receive(message: Any) -> None:
-            if not _is_redirected(message):
-                self.spawn(self._answer(message, shape, answer))
+            self.spawn(self._answer(message, shape, answer))
 
         async def stop() -> None:
             # FastStream's own stop drops the messages that it has already been sent.
@@ -129,8 +120,7 @@ class Worker:
         """Like `serve`, for a duty that a running worker takes on and gives up."""
 
         async def receive(message: Msg) -> None:
-            if not _is_redirected(message):
-                self.spawn(self._answer(message, shape, answer))
+            self.spawn(self._answer(message, shape, answer))
 
         subscription = await self.bus.nats.subscribe(subject, self.name, receive)
         try:

@@ -8,33 +8,27 @@ from typing import Any
 import bcrypt
 
 from reach.contracts import subjects
-from reach.contracts.audit_queries import REPLAY_PREFIX
 from reach.project.loader import Project
 
 # No agent or operator can have this name.
 SERVICE_USER = "reach.service"
 
 _ACCOUNT = "REACH"
-_ANSWERS = [f"$JS.ACK.{subjects.AUDIT_STREAM}.>", f"$JS.FC.{subjects.AUDIT_STREAM}.>"]
-_REQUESTS = ["$JS.API.>", *_ANSWERS]
-_DELIVERIES = ["_INBOX.>", f"{REPLAY_PREFIX}>"]
+_STREAM = subjects.AUDIT_STREAM
+_DELIVERIES = [f"{prefix}>" for prefix in subjects.READER_PREFIXES]
 # There is no way to list consumers, so the auditors' own, with their random names, are safe.
-_AUDIT_READING = [
-    f"$JS.API.{operation}"
-    for stream in [subjects.AUDIT_STREAM]
-    for operation in (
-        "INFO",
-        "STREAM.NAMES",
-        f"STREAM.INFO.{stream}",
-        f"STREAM.MSG.GET.{stream}",
-        f"CONSUMER.CREATE.{stream}",
-        f"CONSUMER.CREATE.{stream}.>",
-        f"CONSUMER.DURABLE.CREATE.{stream}.*",
-        f"CONSUMER.INFO.{stream}.*",
-        f"CONSUMER.DELETE.{stream}.*",
-        f"CONSUMER.MSG.NEXT.{stream}.*",
-    )
-] + _ANSWERS
+_HARMLESS = [
+    "$JS.API.INFO",
+    "$JS.API.STREAM.NAMES",
+    f"$JS.API.STREAM.INFO.{_STREAM}",
+    f"$JS.API.STREAM.MSG.GET.{_STREAM}",
+    f"$JS.API.CONSUMER.INFO.{_STREAM}.*",
+    f"$JS.API.CONSUMER.DELETE.{_STREAM}.*",
+    f"$JS.API.CONSUMER.MSG.NEXT.{_STREAM}.*",
+    f"$JS.ACK.{_STREAM}.>",
+    f"$JS.FC.{_STREAM}.>",
+]
+_AUDIT_READING = [*_HARMLESS, *(f"$JS.API.{name}" for name in subjects.CONSUMER_CREATION)]
 
 
 @cache
@@ -47,6 +41,10 @@ def _password_hash(name: str, key: str) -> str:
 def _user(name: str, key: str, publish: list[str], subscribe: list[str]) -> dict[str, Any]:
     rights = {"publish": {"allow": publish}, "subscribe": {"allow": subscribe}}
     return {"user": name, "password": _password_hash(name, key), "permissions": rights}
+
+
+def _shared(subject: str) -> dict[str, str]:
+    return {"account": _ACCOUNT, "subject": subject}
 
 
 def nats_accounts(project: Project, service_password: str) -> dict[str, Any]:
@@ -65,13 +63,13 @@ def nats_accounts(project: Project, service_password: str) -> dict[str, Any]:
             )
         elif "audit" in operator.can and operator.tenant is None:
             readers.append(_user(name, key, _AUDIT_READING, _DELIVERIES))
-    exports = [{"service": subject, "response_type": "stream"} for subject in _REQUESTS]
-    exports += [{"stream": subject} for subject in _DELIVERIES]
-    imports = [
-        {kind: {"account": _ACCOUNT, "subject": subject}}
-        for kind, shared in (("service", _REQUESTS), ("stream", _DELIVERIES))
-        for subject in shared
-    ]
+    exports: list[dict[str, Any]] = [{"stream": subject} for subject in _DELIVERIES]
+    imports: list[dict[str, Any]] = [{"stream": _shared(subject)} for subject in _DELIVERIES]
+    # Only what is harmless reaches the server. The auditor checks requests for a consumer.
+    routes = {subject: subject for subject in _HARMLESS} | {"$JS.API.>": f"{subjects.READER_API}>"}
+    for published, arriving in routes.items():
+        exports.append({"service": arriving, "response_type": "stream"})
+        imports.append({"service": _shared(arriving), "to": published})
     return {
         _ACCOUNT: {"jetstream": "enabled", "users": users, "exports": exports},
         "REACH_READERS": {"users": readers, "imports": imports},
