@@ -249,3 +249,15 @@ def test_conditions_joined_at_the_root_all_still_hold():
     assert "- iban: missing" in refusal(tool, {"kind": "bank", "card": "1"})
     assert "- card: missing" in refusal(tool, {"kind": "credit", "iban": "1"})
     assert not checked(tool, {"kind": "credit", "card": "1"}).repairs
+
+
+def test_what_holds_for_every_choice_is_named_when_none_is_clearly_meant():
+    either = [{"required": ["email"]}, {"required": ["phone"]}]
+    schema = {"properties": {"email": TEXT, "phone": TEXT, "age": INTEGER}, "anyOf": either}
+    tool = Tool(name="t", input_schema=schema)
+    neither = refusal(tool, {"age": "old", "emial": "a"})
+    assert "- age: expected an integer" in neither
+    assert '- emial: no such argument; the nearest is "email"' in neither
+    assert 'an object with "email" or an object with "phone"' in neither
+    both = refusal(tool, {"email": "a", "phone": "b", "age": "old"})
+    assert both.splitlines()[1:] == ["- age: expected an integer, in plain digits (got: string)"]

@@ -67,10 +67,11 @@ def _mismatch(value: Any, shape: Shape) -> str:
 
 
 def _meant_branch(value: Any, shape: Shape) -> Shape | None:
-    """The only branch of a choice that is for this type of value, or for this tagged object."""
+    """The only branch of a choice that is for this type of value, or this object's tags and names."""
     fitting = [branch for branch in shape.branches if branch.takes_kind_of(value)]
     if len(fitting) > 1 and isinstance(value, dict):
         fitting = [branch for branch in fitting if _has_tags_of(value, branch)]
+        fitting = [branch for branch in fitting if value.keys() >= {*branch.required}] or fitting
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -84,8 +85,7 @@ def faults(value: Any, shape: Shape | None, place: Place = ()) -> Iterator[Fault
     if shape is None or shape.accepts(value):
         return
     if shape.branches:
-        found = faults(value, _meant_branch(value, shape), place)
-        otherwise = _mismatch(value, shape)
+        found, otherwise = _choice_faults(value, shape, place), _mismatch(value, shape)
     elif shape.options or not shape.takes_kind_of(value):
         found, otherwise = iter(()), _mismatch(value, shape)
     else:
@@ -93,6 +93,15 @@ def faults(value: Any, shape: Shape | None, place: Place = ()) -> Iterator[Fault
         otherwise = f"does not meet the schema {wire.encode(shape.schema).decode()[:300]}"
     yield next(found, (place, otherwise))
     yield from found
+
+
+def _choice_faults(value: Any, shape: Shape, place: Place) -> Iterator[Fault]:
+    if branch := _meant_branch(value, shape):
+        yield from faults(value, branch, place)
+    elif isinstance(value, dict) and shape.common.takes_kind_of(value):
+        yield from faults(value, shape.common, place)
+        if not shape.has_choice_for(value):
+            yield place, _mismatch(value, shape)
 
 
 def _own_faults(value: Any, shape: Shape, place: Place) -> Iterator[Fault]:

@@ -98,9 +98,23 @@ class Shape:
     @cached_property
     def branches(self) -> list["Shape"]:
         """For a choice of schemas, each choice together with the rest of this one."""
+        rest, choices = self._choice
+        return [self._shape({"allOf": [rest, choice]}) for choice in choices]
+
+    @cached_property
+    def common(self) -> "Shape":
+        """For a choice of schemas, what holds whichever is chosen."""
+        rest, _ = self._choice
+        return self._shape({key: rest[key] for key in rest if key != "unevaluatedProperties"})
+
+    def has_choice_for(self, value: Any) -> bool:
+        return any(self._shape(choice).accepts(value) for choice in self._choice[1])
+
+    @cached_property
+    def _choice(self) -> tuple[Schema, list[Any]]:
         key = "anyOf" if "anyOf" in self.schema else "oneOf"
         rest = {name: value for name, value in self.schema.items() if name != key}
-        return [self._shape({"allOf": [rest, choice]}) for choice in self.schema.get(key, [])]
+        return rest, self.schema.get(key, [])
 
     @cached_property
     def options(self) -> list[Any]:
