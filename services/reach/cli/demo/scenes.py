@@ -77,6 +77,13 @@ async def retries(stage: Stage) -> None:
     expect(attempts > 1, "a retry")
 
 
+async def fallback(stage: Stage) -> None:
+    """When a tool is down, its fallback answers"""
+    meta = (await stage.call("track_parcel", {"id": "A8996"})).meta
+    stage.tell(f"The courier is down, so {meta.tool} answered for {meta.fallback_from}.")
+    expect(meta.fallback_from == "track_parcel", "an answer from the fallback")
+
+
 async def trace(stage: Stage) -> None:
     """Every call is on the record, the refused ones too"""
     for _ in range(200):
@@ -98,5 +105,7 @@ SCENES: list[Callable[[Stage], Awaitable[None]]] = [
     summary,
     write_once,
     approval,
+    retries,
+    fallback,
     trace,
 ]

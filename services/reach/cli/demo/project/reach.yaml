@@ -53,6 +53,24 @@ tools:
     request: GET /stock/{sku}
     input_schema: {type: object, required: [sku], properties: {sku: {type: string}}}
 
+  track_parcel:
+    description: >
+      Asks the courier where an order's parcel is now. Use it once the order is shipped. If the
+      courier is down, it gives the last scan instead.
+    connector: shop
+    request: GET /courier/{id}
+    input_schema: &one_order {type: object, required: [id], properties: {id: {type: string}}}
+    retries: 0
+    fallback: [last_scan]
+
+  last_scan:
+    description: >
+      Returns where an order's parcel was last scanned. It reads the shop's own records. They may
+      be some hours old.
+    connector: shop
+    request: GET /scans/{id}
+    input_schema: *one_order
+
   refund:
     description: >
       Pays money back for an order. Use it only when the customer asks for it. More than 100
