@@ -30,8 +30,7 @@ def _grants(agent: Agent) -> tuple[frozenset[str], dict[str, re.Pattern[str]]]:
     return frozenset(agent.tools), patterns
 
 
-def grant_for(agent: Agent, tool_name: str) -> str | None:
-    """The entry in the agent's `tools` that covers this name."""
+def _grant_of_name(agent: Agent, tool_name: str) -> str | None:
     names, patterns = _grants(agent)
     if tool_name in names:
         return tool_name
@@ -42,7 +41,12 @@ def grant_for(agent: Agent, tool_name: str) -> str | None:
 
 
 def is_granted(agent: Agent, tool_name: str) -> bool:
-    return grant_for(agent, tool_name) is not None
+    return _grant_of_name(agent, tool_name) is not None
+
+
+def grant_for(agent: Agent, tool: Tool) -> str | None:
+    """The entry in the agent's `tools` that covers it. A flow's question goes with its flow."""
+    return _grant_of_name(agent, tool.flow or tool.name)
 
 
 def missing_rights(agent: Agent, tool: Tool) -> Iterator[Denial]:
@@ -81,7 +85,7 @@ def barrier(catalog: Catalog, agent: Agent, tool: Tool) -> Denial | None:
 
 
 def may_call(catalog: Catalog, agent: Agent, tool: Tool) -> bool:
-    return is_granted(agent, tool.name) and barrier(catalog, agent, tool) is None
+    return grant_for(agent, tool) is not None and barrier(catalog, agent, tool) is None
 
 
 def callable_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
@@ -91,7 +95,7 @@ def callable_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
 def granted_tool(catalog: Catalog, agent: Agent, name: str) -> Tool:
     """The tool. One that is not granted looks the same as one that does not exist."""
     tool = catalog.tools.get(name)
-    if tool is not None and is_granted(agent, tool.flow or name):
+    if tool is not None and grant_for(agent, tool):
         return tool
     from reach.core.search import similar_tools  # loaded by the first unknown name
 

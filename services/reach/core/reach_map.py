@@ -65,7 +65,7 @@ def _verdict(catalog: Catalog, agent: Agent, tool: Tool) -> tuple[Verdict, str, 
 def reach_to(catalog: Catalog, agent_name: str, tool: Tool) -> Reach | None:
     """None if the agent is not granted the tool."""
     agent = named_agent(catalog, agent_name)
-    if not (grant := grant_for(agent, tool.name)):
+    if not (grant := grant_for(agent, tool)):
         return None
     granted: tuple[Verdict, str, str] = ("allow", "agent.tools", f"Granted as {grant}.")
     verdict, rule, detail = _verdict(catalog, agent, tool) or granted

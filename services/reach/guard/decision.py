@@ -44,7 +44,7 @@ def authorize(catalog: Catalog, agent: Agent, job: Job) -> Tool:
     """The checks that come before the call id's: grant, roles and domains."""
     job.rule, job.rights = "agent.tools", _rights(agent)
     tool = granted_tool(catalog, agent, job.tool)
-    job.rule = f"agent.tools: {grant_for(agent, tool.name)}"
+    job.rule = f"agent.tools: {grant_for(agent, tool)}"
     _enforce(job, missing_rights(agent, tool))
     job.version, job.effect, job.pool = tool.version, tool.effect, tool.pool
     job.revision = catalog.revision

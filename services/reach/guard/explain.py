@@ -41,7 +41,7 @@ class _Inquiry:
     def run(self) -> Explanation:
         agent, tool, job = self._agent, self._tool, self._job
         self._identify()
-        grant = grant_for(agent, tool.name)
+        grant = grant_for(agent, tool)
         detail = f"Granted as {grant}." if grant else "None of its grants covers this tool."
         self._note("agent.tools", "allow" if grant else "deny", detail)
         denials = [*missing_rights(agent, tool), *obstacles(self._catalog, tool, job)]

@@ -62,6 +62,8 @@ def advise(project: Project) -> list[Advice]:
     advice: list[Advice] = []
     unmatched = dict(patterns)
     for name, tool in snapshot.tools.items():
+        if tool.flow not in (None, name):
+            continue  # a flow's question, which no author wrote
         matched = [layer.pattern for layer in index.matching(name)]
         for pattern in matched:
             unmatched.pop(pattern, None)

@@ -3,6 +3,7 @@ from typing import Any
 
 from reach.cli.terminal import add_folder, add_json, print_json, print_table, printable
 from reach.contracts.tools import Tool
+from reach.core.policy import needs_consent
 from reach.core.schemas import visible_schema
 from reach.project.advice import KINDS, Advice, advise
 from reach.project.loader import Project, load_project
@@ -64,7 +65,7 @@ def _preview(tool: Tool) -> dict[str, Any]:
         "name": tool.name,
         "effect": tool.effect,
         "state": tool.state if tool.is_enabled else "off",
-        "approval": tool.effect != "read" if tool.approval is None else tool.approval,
+        "approval": needs_consent(tool),
         "version": tool.version,
         "runs": " ".join(filter(None, (tool.connector, tool.request or tool.handler))),
     }
