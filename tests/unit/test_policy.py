@@ -12,7 +12,7 @@ from reach.guard.decision import decide
 from reach.guard.explain import explain
 from reach.guard.intake import blank_job
 from reach.project.advice import advise
-from tests.support.projects import load
+from tests.support.projects import load, problems
 
 FLOW = """
 agents:
@@ -42,3 +42,8 @@ def test_a_flows_question_is_granted_with_its_flow_and_only_so(tmp_path):
     assert explain(catalog, Question("stranger", question)).verdict == "deny"
     assert reach_of(catalog, "stranger") == []
     assert question not in {each.subject for each in advise(project)}
+
+
+def test_a_condition_on_a_flow_is_checked_when_it_loads(tmp_path):
+    [problem] = problems(tmp_path, FLOW + "tools: {close: {when: amount > 1}}")
+    assert problem.startswith("reach.yaml:6: 'close' has a faulty `when`")

@@ -86,7 +86,7 @@ def _about(tool: Tool) -> Iterator[tuple[str, str]]:
     """Each kind that applies, with the field that it is about."""
     if len(_SENTENCE.findall(tool.description)) < _FEWEST_SENTENCES:
         yield "weak_description", "description"
-    if tool.effect != "read" and "effect" not in tool.origins:
+    if tool.effect != "read" and "effect" not in tool.origins and not tool.flow:
         yield "unstated_effect", "effect"
     if not tool.is_enabled:
         yield "off", "enabled"

@@ -39,8 +39,6 @@ def assemble(draft: Draft) -> tuple[dict[str, Tool], list[Layer]]:
     for name in sorted(names):
         with draft.collecting():
             tools[name] = _build(draft, name, index.matching(name))
-    for tool in tools.values():
-        _check(draft, tool)
     if draft.settings.flows or draft.settings.schedules:
         from reach.project.flows import FlowTools  # loads the template library
 
@@ -48,6 +46,10 @@ def assemble(draft: Draft) -> tuple[dict[str, Tool], list[Layer]]:
             return name in draft.places or _may_be_discovered(draft, name)
 
         FlowTools(draft, tools, exists).add(index.matching)
+    for tool in tools.values():
+        if tool.flow:
+            draft.places.setdefault(tool.name, draft.main.place(["flows", tool.flow]))
+        _check(draft, tool)
     return tools, kept
 
 
@@ -79,9 +81,10 @@ def _check(draft: Draft, tool: Tool) -> None:
     def hint(name: str, choices: Iterable[str]) -> str:
         return did_you_mean(name, choices) if len(draft.problems) < _MOST_HINTS else ""
 
-    faults = list(tool_faults(tool, draft.settings.connectors, tool.name in draft.implied))
-    faults += access_faults(tool)
-    if not (tool.connector or tool.handler or "://" in (tool.request or "")):
+    faults = list(access_faults(tool))
+    if not tool.flow:
+        faults += tool_faults(tool, draft.settings.connectors, tool.name in draft.implied)
+    if not (tool.flow or tool.connector or tool.handler or "://" in (tool.request or "")):
         cause = "has nothing to run. Give it `connector` with `request` or `sql`, or a `handler`."
         faults.append(("name", cause + hint(tool.name, draft.implied)))
     for other in tool.fallback:

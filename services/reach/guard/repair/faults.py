@@ -67,7 +67,7 @@ def _mismatch(value: Any, shape: Shape) -> str:
 
 
 def _meant_branch(value: Any, shape: Shape) -> Shape | None:
-    """The only branch of a choice that is for this type of value, or this object's tags and names."""
+    """The only branch that is for this type of value, or for this object's tags and names."""
     fitting = [branch for branch in shape.branches if branch.takes_kind_of(value)]
     if len(fitting) > 1 and isinstance(value, dict):
         fitting = [branch for branch in fitting if _has_tags_of(value, branch)]
