@@ -1,6 +1,7 @@
 import pkgutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 from reach.cli import commands
 from reach.cli.main import COMMANDS
@@ -16,3 +17,8 @@ def test_the_help_loads_no_library():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "reach.cli.main" in loaded
     assert not loaded & {"asyncio", "msgspec", "pydantic", "aiohttp", "nats"}
+
+
+def test_the_version_is_the_packages():
+    done = subprocess.run([sys.executable, "-m", "reach", "--version"], capture_output=True)
+    assert done.stdout.decode() == f"reach {version('agent-reach')}\n"

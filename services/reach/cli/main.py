@@ -32,13 +32,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="reach", description="The gateway between AI agents and their tools."
     )
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if sys.argv[1:2] == [name]:
             module = import_module(f"reach.cli.commands.{name.replace('-', '_')}")
             module.configure(command)
     args = parser.parse_args()
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"reach {version('agent-reach')}")
+        return 0
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        return 2
 
     from reach.cli.terminal import run_command
 

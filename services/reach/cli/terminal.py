@@ -58,6 +58,10 @@ def printable(value: object) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
 
 
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

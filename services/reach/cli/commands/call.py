@@ -1,8 +1,12 @@
 import argparse
 import sys
 
+from msgspec.structs import astuple
+
 from reach.cli.terminal import add_agent, add_json, print_json, printable, say
 from reach.client.synchronous import Client
+from reach.contracts import wire
+from reach.contracts.messages import Result
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +32,21 @@ def run(args: argparse.Namespace) -> int:
         result = send(args.tool, sys.stdin.read() if args.args == "-" else args.args, **options)
     if args.json:
         print_json(result)
-    elif result.ok:
+    else:
+        _print(result)
+    return 0 if result.ok else 1 if result.final else 3
+
+
+def _print(result: Result) -> None:
+    for path, before, after in map(astuple, result.meta.repairs):
+        say(printable(f"repaired {path or 'the text'}: {_json(before)} -> {_json(after)}"))
+    for warning in result.meta.warnings:
+        say(printable(f"warning: {warning}"))
+    if result.ok:
         print_json(result.data)
     else:
-        say(printable(f"{result.code}: {result.error_msg}"))
-    return 0 if result.ok else 1 if result.final else 3
+        say("\n".join(map(printable, f"{result.code}: {result.error_msg}".splitlines())))
+
+
+def _json(value: object) -> str:
+    return wire.encode(value).decode()

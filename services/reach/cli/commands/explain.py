@@ -2,7 +2,7 @@ import argparse
 import os
 from pathlib import Path
 
-from reach.cli.terminal import add_json, print_json, print_table, printable, say
+from reach.cli.terminal import add_json, clipped, print_json, print_table, printable, say
 from reach.client.admin import Admin
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
@@ -70,8 +70,7 @@ def _print_reach(reach: list[Reach]) -> None:
 def _setting(value: object) -> str:
     if value in (None, [], {}):
         return "-"
-    text = value if isinstance(value, str) else wire.encode(value).decode()
-    return text if len(text) <= 40 else f"{text[:39]}…"
+    return clipped(value if isinstance(value, str) else wire.encode(value).decode(), 40)
 
 
 def _print_explanation(found: Explanation) -> None:

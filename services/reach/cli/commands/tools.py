@@ -1,6 +1,6 @@
 import argparse
 
-from reach.cli.terminal import add_agent, add_json, print_json, print_table
+from reach.cli.terminal import add_agent, add_json, clipped, print_json, print_table
 from reach.client.synchronous import Client
 
 
@@ -15,5 +15,6 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"tools": tools})
     else:
-        print_table(["TOOL", "DESCRIPTION"], [[t["name"], t["description"][:80]] for t in tools])
+        rows = [[tool["name"], clipped(tool["description"], 80)] for tool in tools]
+        print_table(["TOOL", "DESCRIPTION"], rows)
     return 0
