@@ -9,6 +9,7 @@ from reach.agent.outcome import Happening
 from reach.agent.toolbox import SEARCH_TOOL, Toolbox
 from reach.client.asynchronous import AsyncClient, Options
 from reach.client.providers import ToolCall
+from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.messages import Result, failure
 
@@ -32,6 +33,8 @@ class Actor:
         self._tell = tell
         self._wait_seconds = wait_seconds
         self._make_call = make_call
+        # For each read, the id of its latest stored result that differed from the one before.
+        self._stored: dict[bytes, str] = {}
 
     async def act(
         self, step: int, number: int, call: ToolCall, options: Options
@@ -40,8 +43,8 @@ class Actor:
         result = await self._result(step, number, call, self._options | options)
         self._tell(Happening("result", step, tool=call.tool, result=result))
         is_read = self._toolbox.reads(call.tool)
-        whole = await self._whole(result) if is_read else None
-        return result, observe(call, result, is_read=is_read, whole=whole)
+        content = await self._content(call, result) if is_read else None
+        return result, observe(call, result, is_read=is_read, content=content)
 
     async def _result(self, step: int, number: int, call: ToolCall, options: Options) -> Result:
         if not self._toolbox.allows(call.tool):
@@ -62,11 +65,19 @@ class Actor:
         # If the waiting itself failed, the call is still open, and must not be taken as failed.
         return awaited if awaited.call_id == result.call_id else result
 
-    async def _whole(self, result: Result) -> object:
-        """Two summaries can be alike where their data is not."""
+    async def _content(self, call: ToolCall, result: Result) -> object:
+        """Stands for the data. Two summaries can be alike where their data is not."""
         if result.code is not Code.SUMMARIZED:
             return result.data
+        asked, stored = wire.encode_sorted([call.tool, arguments_of(call)]), result.data["result_id"]
+        earlier = self._stored.get(asked)
+        if earlier is None or not await self._are_equal(earlier, stored):
+            self._stored[asked] = stored
+        return self._stored[asked]
+
+    async def _are_equal(self, *result_ids: str) -> bool:
         try:
-            return await self._client.fetch_result(result.data["result_id"], **self._options)
+            one, other = [await self._client.fetch_result(i, **self._options) for i in result_ids]
         except ReachError:
-            return result.data
+            return False
+        return bool(one == other)

@@ -11,6 +11,7 @@ from reach.contracts.codes import Code, ReachError
 from reach.contracts.flows import DEFAULT_WINDOW
 
 _OVERFLOW_WORDS = ("context_length", "context length", "context size", "context window")
+_CAUSE_CHARS = 1000
 
 
 class Reply(TypedDict):
@@ -64,10 +65,11 @@ class Model:
                 model=self.name, messages=cast(Any, messages), **options
             )
         except openai.OpenAIError as error:
-            if any(word in str(error).lower() for word in _OVERFLOW_WORDS):
+            cause = f"{error} {getattr(error, 'body', None) or ''}".strip()[:_CAUSE_CHARS]
+            if any(word in cause.lower() for word in _OVERFLOW_WORDS):
                 raise ContextFull from error
             where = self._api.base_url.host
-            raise ReachError(Code.UNAVAILABLE, f"The model at {where} failed: {error}") from error
+            raise ReachError(Code.UNAVAILABLE, f"The model at {where} failed: {cause}") from error
         if not getattr(completion, "choices", None):
             raise ReachError(Code.UNAVAILABLE, "The model's endpoint answered with no message.")
         said, usage = completion.choices[0].message, completion.usage

@@ -11,10 +11,10 @@ from reach.contracts.names import digest
 _SHORT_CHARS = 160
 
 
-def observe(call: ToolCall, result: Result, *, is_read: bool, whole: object) -> Observation:
-    """`whole` is the data behind the result, by which a repeated read is recognized."""
+def observe(call: ToolCall, result: Result, *, is_read: bool, content: object) -> Observation:
+    """`content` is equal for equal data: a repeated read is recognized by it."""
     text = text_of(result)
-    same = [call.tool, arguments_of(call), whole]
+    same = [call.tool, arguments_of(call), content]
     mark = digest(wire.encode_sorted(same)) if is_read and result.ok else None
     return Observation(call.id, text, _short(result, text, is_read), mark)
 
