@@ -207,3 +207,16 @@ async def test_a_schedule_fires_once_however_many_runners_there_are(stack, upstr
         return len(times) == saves(upstream, "tick").total()
 
     await eventually(each_time_ran_once)
+
+
+async def test_it_resumes_its_own_run_when_redis_loses_its_data(stack, upstream):
+    async def lose_everything(request):
+        del upstream.handlers["/look"]
+        stack.redis().flushall()
+        stack.kill("runner")
+        stack.kill("executor")
+        return {}
+
+    upstream.handlers["/look"] = lose_everything
+    result = await stack.call("chain", {"run": "wiped"})
+    assert (result["data"], set(saves(upstream, "wiped").values())) == ("Saved.", {1}), result

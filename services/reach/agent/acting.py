@@ -69,8 +69,8 @@ class Actor:
         """Stands for the data. Two summaries can be alike where their data is not."""
         if result.code is not Code.SUMMARIZED:
             return result.data
-        asked, stored = wire.encode_sorted([call.tool, arguments_of(call)]), result.data["result_id"]
-        earlier = self._stored.get(asked)
+        asked = wire.encode_sorted([call.tool, arguments_of(call)])
+        earlier, stored = self._stored.get(asked), result.data["result_id"]
         if earlier is None or not await self._are_equal(earlier, stored):
             self._stored[asked] = stored
         return self._stored[asked]
