@@ -66,12 +66,12 @@ async def last_line(name, env):
 
 @pytest.mark.parametrize("name", ["curl.sh", "nats_client.py", "nats_client.mjs"])
 async def test_a_plain_client_gets_its_result(env, name):
-    assert json.loads(await last_line(name, env))["data"] == 59
+    assert json.loads(await last_line(name, env))["data"] == {"days": 59}
 
 
 @pytest.mark.parametrize("name", ["openai_agent.py", "langchain_agent.py"])
 async def test_an_agent_hands_the_result_to_its_model(env, name):
-    assert await last_line(name, env) == "call_0 gave 59"
+    assert await last_line(name, env) == 'call_0 gave {"days":59}'
 
 
 async def test_both_mcp_entries_connect(env):
@@ -81,4 +81,4 @@ async def test_both_mcp_entries_connect(env):
     bridge = StdioServerParameters(**local, env={"PATH": str(Path(sys.executable).parent)})
     for connection in (mcp_client(remote["url"], key), Client(bridge)):
         async with connection as client:
-            assert (await client.call_tool("days_between", ARGS)).content[0].text == "59"
+            assert (await client.call_tool("days_between", ARGS)).structured_content == {"days": 59}
