@@ -12,31 +12,36 @@ from pathlib import Path
 import pytest
 
 SCRIPTS = Path(__file__).parents[1] / "node"
+_MANIFESTS = (SCRIPTS / "package.json", SCRIPTS / "package-lock.json")
 _OLDEST = 22
+_FROM_CONDA = "nodejs=26"
 
 
-def _major(node):
-    return int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"]))
+def _is_fit(path):
+    node, npm = (shutil.which(name, path=path) for name in ("node", "npm"))
+    if not (node and npm):
+        return False
+    return int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"])) >= _OLDEST
 
 
 @cache
 def _installed():
     """The folder with node_modules, and a PATH on which Node is new enough."""
-    manifest = (SCRIPTS / "package.json").read_bytes()
-    home = Path.home() / ".cache" / "agent-reach-tests" / hashlib.sha256(manifest).hexdigest()[:12]
+    name = hashlib.sha256(b"".join(file.read_bytes() for file in _MANIFESTS)).hexdigest()[:12]
+    home = Path.home() / ".cache" / "agent-reach-tests" / name
     home.mkdir(parents=True, exist_ok=True)
     env = {"PATH": f"{home}/node/bin{os.pathsep}{os.environ['PATH']}"}
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        node = shutil.which("node", path=env["PATH"])
-        if not node or _major(node) < _OLDEST:
+        if not _is_fit(env["PATH"]):
             if not shutil.which("micromamba"):
-                pytest.skip(f"needs Node.js {_OLDEST} or later, or micromamba to install it")
+                pytest.skip(f"needs Node.js {_OLDEST} or later with npm, or micromamba to get it")
             create = ["micromamba", "create", "-qy", "-p", home / "node", "-c", "conda-forge"]
-            subprocess.run([*create, f"nodejs>={_OLDEST}"], check=True)
+            subprocess.run([*create, _FROM_CONDA], check=True)
         if not (home / "installed").exists():
-            (home / "package.json").write_bytes(manifest)
-            install = ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"]
+            for file in _MANIFESTS:
+                shutil.copy(file, home)
+            install = ["npm", "ci", "--no-audit", "--no-fund", "--ignore-scripts"]
             subprocess.run(install, cwd=home, env=os.environ | env, check=True)
             (home / "installed").touch()
     return home, env

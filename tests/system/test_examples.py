@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +56,8 @@ async def env(tmp_path_factory, upstream):
 async def last_line(name, env):
     if name.endswith(".mjs"):
         done = await node(script=EXAMPLES / name, env=env)
+    elif name == "curl.sh" and not shutil.which("curl"):
+        pytest.skip("curl is not installed; .ci/run installs it")
     else:
         command = ["sh" if name.endswith(".sh") else sys.executable, EXAMPLES / name]
         done = await asyncio.to_thread(

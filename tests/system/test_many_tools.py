@@ -1,6 +1,7 @@
 """Lists that are larger than a NATS message, and search with the embedding model."""
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from reach import AsyncClient
 from reach.contracts.limits import MAX_TOOLS, NATS_MAX_PAYLOAD
@@ -8,20 +9,20 @@ from tests.support.doors import mcp_client
 from tests.support.stack import Stack, eventually, key_of
 
 
-def project(tools, **settings):
+def project(upstream, tools, **settings):
     return {
         "agents": {"bot": {"tools": ["*"]}},
-        "connectors": {"api": {"type": "http", "url": "http://127.0.0.1:1"}},
+        "connectors": {"api": {"type": "http", "url": upstream.url}},
         "tools": {"*": {"connector": "api", "request": "GET /"}, **tools},
         **settings,
     }
 
 
-async def test_ten_thousand_wordy_tools_are_listed_whole_and_found(tmp_path):
+async def test_ten_thousand_wordy_tools_are_listed_whole_and_found(tmp_path, upstream):
     names = [f"tool_{n:05}" for n in range(MAX_TOOLS - 1)]
     wordy = {"tool_*": {"description": "x" * (NATS_MAX_PAYLOAD // MAX_TOOLS)}}
     tools = wordy | {name: {} for name in names} | {"zebra": {"description": "Counts stripes."}}
-    async with Stack(tmp_path, project(tools)) as stack:
+    async with Stack(tmp_path, project(upstream, tools)) as stack:
         async with AsyncClient(stack.run["nats"], key_of("bot"), agent="bot") as client:
             assert "next" in (await client.call("list_tools")).data
             listed = await client.list_tools("gemini")
@@ -33,14 +34,24 @@ async def test_ten_thousand_wordy_tools_are_listed_whole_and_found(tmp_path):
             assert len((await client.list_tools()).tools) == len(listed.tools)
 
 
-async def test_a_model_finds_by_meaning_and_a_missing_one_leaves_the_words(tmp_path):
-    pytest.importorskip("onnxruntime")
+@pytest.fixture
+def model():
+    name = "Xenova/all-MiniLM-L6-v2"
+    try:
+        for file in ("tokenizer.json", "onnx/model.onnx"):
+            hf_hub_download(name, file)
+    except Exception as error:  # the hub's client has no one type for it
+        pytest.skip(f"{name} can't be downloaded here: {error}")
+    return name
+
+
+async def test_a_model_finds_by_meaning_and_a_missing_one_leaves_words(tmp_path, upstream, model):
     tools = {
         "vet": {"description": "Treats a sick dog."},
         "tax": {"description": "Files a return."},
     }
-    search = {"model": "Xenova/all-MiniLM-L6-v2"}
-    async with Stack(tmp_path, project(tools, search=search)) as stack:
+    search = {"model": model}
+    async with Stack(tmp_path, project(upstream, tools, search=search)) as stack:
 
         async def find(query, warned):
             data = (await stack.call("find_tools", {"query": query}))["data"]
