@@ -17,6 +17,7 @@ from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.discovery import ToolList
 from reach.contracts.limits import MAX_CALL_BYTES
+from reach.contracts.health import ToolStatus
 from reach.contracts.messages import Call, Result, failure
 from reach.contracts.names import auto_call_id, new_id
 from reach.contracts.shaping import Payload
@@ -173,6 +174,15 @@ class AsyncClient:
         """The tools that fit the query, best first."""
         args = {"query": query, "limit": limit, "format": format}
         return list((await self.call("find_tools", args, **options)).unwrap()["tools"])
+
+    async def status(self, tool: str, **options: Unpack[Options]) -> ToolStatus:
+        """Whether a tool can be reached now, why not, and what its history teaches."""
+        found = await self.call("tool_status", {"tool": tool}, **options)
+        return msgspec.convert(found.unwrap(), ToolStatus)
+
+    async def reachable(self, tag: str, **options: Unpack[Options]) -> list[str]:
+        """The names of this agent's tools with that tag which can be reached now."""
+        return list((await self.call("tool_status", {"tag": tag}, **options)).unwrap()["available"])
 
     async def get_schema(self, tool: str, **options: Unpack[Options]) -> dict[str, Any]:
         """A tool's input schema."""

@@ -75,6 +75,8 @@ class Client:
     system_prompt = _blocking(AsyncClient.system_prompt)
     run_tool_calls = _blocking(AsyncClient.run_tool_calls)
     tools = _blocking(AsyncClient.tools)
+    status = _blocking(AsyncClient.status)
+    reachable = _blocking(AsyncClient.reachable)
     get_schema = _blocking(AsyncClient.get_schema)
 
     def as_completed(
