@@ -14,6 +14,14 @@ OPEN = {"type": "object", "additionalProperties": True}
 WRITE = {"approval": False}
 ORDER = {"type": "object", "required": ["total"], "properties": {"total": {"type": "number"}}}
 HANG, RESET = "hang", "reset"
+OWN_SESSION = '''
+import reach
+
+@reach.register(effect="read")
+def own_session(context: reach.Context) -> str:
+    """The session that calls."""
+    return context.session_id
+'''
 _cases = itertools.count()
 
 
@@ -48,6 +56,8 @@ TOOLS = {
     "weather_secret": tool("GET /copy", description="The weather in a city.", roles=["admin"]),
     "cached": tool("GET /cached", cache="10m", mask={"phone": "last4"}, connector="store"),
     "cached_list": tool("GET /list", cache="10m", connector="store"),
+    "introduced": tool("GET /whoami", cache="10m", connector="curious"),
+    "own_session": {"cache": "10m"},
     "store_write": tool("POST /stored", connector="store", **WRITE),
     "loose": tool(returns=ORDER, mask={"total": "redact"}),
     "exact": tool(returns=ORDER, strict=True),
@@ -98,8 +108,10 @@ async def stack(tmp_path_factory, upstream, scripts):
             "connectors": {name: {"type": "http", "url": url} for name, url in connectors.items()},
             "tools": TOOLS,
         }
-        options = ("--workers", "executor=2")
-        async with Stack(tmp_path_factory.mktemp("retries"), project, options=options) as running:
+        identity = {"identity": {"headers": {"X-Session": "session_id"}}}
+        project["connectors"]["curious"] = project["connectors"]["shop"] | identity
+        folder, options = tmp_path_factory.mktemp("retries"), ("--workers", "executor=2")
+        async with Stack(folder, project, {"tools/own.py": OWN_SESSION}, options) as running:
             yield running
 
 
@@ -242,7 +254,9 @@ async def test_a_fallback_keeps_its_rate_limit_and_is_no_second_call_of_a_budget
 
 async def test_an_unreachable_tool_suggests_what_the_caller_may_use(stack):
     result = await stack.call("weather_now")
-    assert (result["code"], result["meta"]["suggestions"]) == ("unavailable", ["weather_today"])
+    suggested = result["meta"]["suggestions"]
+    assert (result["code"], suggested[0]) == ("unavailable", "weather_today")
+    assert "weather_secret" not in suggested
 
 
 async def test_the_cache_is_by_arguments_and_caller(stack, upstream):
@@ -255,6 +269,17 @@ async def test_the_cache_is_by_arguments_and_caller(stack, upstream):
     await stack.call("cached", args, user_id="ann")
     await stack.call("cached", args | {"page": "2"})
     assert len(upstream.requests("q=mine")) == 4
+
+
+@pytest.mark.parametrize("name", ["introduced", "own_session"])
+async def test_a_tool_that_can_tell_sessions_apart_is_cached_for_each(stack, upstream, name):
+    async def whoami(request):
+        return request.headers["X-Session"]
+
+    upstream.handlers["/whoami"] = whoami
+    results = [await stack.call(name, session_id=session) for session in ("a", "b", "a")]
+    assert [result["data"] for result in results] == ["a", "b", "a"]
+    assert results[-1]["meta"]["cached"]
 
 
 async def test_parallel_reads_share_one_request(stack, upstream):

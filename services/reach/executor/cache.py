@@ -10,6 +10,8 @@ import msgspec
 from reach.contracts import wire
 from reach.contracts.clock import seconds_until
 from reach.contracts.codes import Code, Unreachable
+from reach.contracts.credentials import Authenticated
+from reach.contracts.custom_binding import CustomConnector
 from reach.contracts.jobs import Job, too_late
 from reach.contracts.limits import MAX_WHOLE_RESULT_BYTES, MIB
 from reach.contracts.model import derived
@@ -48,9 +50,10 @@ class Cache:
         worker.registry.on_change(self._follow)
 
     def key(self, tool: Tool, job: Job, masks: object) -> str:
-        """A user's sessions share entries, unless the tool is told which session calls."""
+        """A user's sessions share entries, unless the tool can tell which session calls."""
         caller = job.caller
-        who = (caller.agent, caller.tenant_id, caller.user_id, masks)
+        session = None if self._is_blind_to_session(tool) else caller.session_id
+        who = (caller.agent, caller.tenant_id, caller.user_id, session, masks)
         what = (_stamp(tool), self._connectors.get(tool.connector), with_injected(tool, job))
         return f"cache:{digest(wire.encode_sorted([who, what]))}"
 
@@ -99,6 +102,13 @@ class Cache:
             await again()
         except Unreachable:
             self._worker.background(insist(again, _CLEAR_PATIENCE_SECONDS))
+
+    def _is_blind_to_session(self, tool: Tool) -> bool:
+        """Apart from `inject`. A user's own code and a flow's steps can read the whole caller."""
+        config = self._worker.registry.catalog.project.connectors.get(tool.connector or "")
+        if isinstance(config, Authenticated):
+            return not (config.identity and "session_id" in config.identity.headers.values())
+        return bool(tool.request or tool.sql) and not isinstance(config, CustomConnector)
 
     async def _new_generation(self, write: Tool) -> None:
         key = f"{PREFIX}cache-generation:{write.connector or ''}"
