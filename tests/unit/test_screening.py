@@ -82,6 +82,19 @@ def test_two_masks_on_one_field_show_no_more_than_either():
         (JSON, b'{"values":[["id","phone"],[1,"%b"]]}'),
         (JSON, b'{"note":"call%b now","%b":%b,"phone":"%b"}'),
         (JSON, b'{"phone":"139-1234-5678","link":"tel:%b"}'),
+        (JSON, b'{"columns":["id","phone"],"records":[[1,"%b"]]}'),
+        (JSON, b'{"data":[[1,"%b"]],"meta":[{"name":"id"},{"name":"phone"}]}'),
+        (JSON, b'[["city","Oslo"],["phone","%b"]]'),
+        (JSON, b'[["phone","%b"],["city","Oslo"]]'),
+        (TEXT, b'HTTP 400: {"errors": [{"field": "phone", "value": "%b"}]}'),
+        (TEXT, b'HTTP 400: {"columns": ["id", "phone"], "rows": [[1, "%b"]]}'),
+        (TEXT, b'{"id": 1}\n{"pho\\u006ee": "%b"}\n'),
+        (TEXT, b"The phone %b is taken."),
+        (TEXT, b"id,phone\n1,%b,x\n2,%b\n"),
+        (CSV, b'id,details\n1,"{""phone"":""%b""}"\n'),
+        (CSV, b"id\tnote\n1\tphone: %b\n"),
+        (CSV, b"field,value\ncity,Oslo\nphone,%b\n"),
+        (CSV, b"Report,May\nid,name,phone\n1,Ann,%b\n"),
         (CSV, b'\xef\xbb\xbfid;"Phone"\r\n\r\n1;%b\r\n'),
         (CSV, b"name,phone\nLee, Ann,%b\n"),
         (CSV, b"Report of May\nname,phone\nAnn,%b\n"),
@@ -129,6 +142,31 @@ def test_what_no_mask_covers_is_untouched():
 
 def test_a_masked_argument_is_hidden_where_it_is_echoed():
     assert masked(f"No user {PHONE}.", *LAST4, args={"phone": PHONE}) == "No user ***5678."
+
+
+def test_escaped_letters_hide_neither_a_name_nor_an_echo():
+    error = f"HTTP 400: {json.dumps({'手机': PHONE, 'error': 'no such 张三丰'})}"
+    masks = (Mask("手机", "last4"), Mask("name", "redact"))
+    for text in (error, error[:-1], f"No {json.dumps('张三丰')}."):
+        shown = masked(text, *masks, args={"name": "张三丰"})
+        assert "1391234" not in shown and "张" not in shown and "5f20" not in shown
+
+
+def test_a_hash_is_the_same_inside_text():
+    mask = Mask("phone", "hash")
+    hashed = masked({"phone": PHONE}, mask)["phone"]
+    assert masked(f'got {{"phone":"{PHONE}"}}', mask) == f'got {{"phone":"{hashed}"}}'
+
+
+def test_a_value_that_is_equal_by_chance_is_no_echo():
+    rows = [
+        {"id": 100_001, "salary": 100_002, "note": "earns 100002", "status": "unknown"},
+        {"id": 100_002, "salary": "unknown", "note": "order 100002", "status": "unknown"},
+    ]
+    assert masked(rows, Mask("salary", "redact")) == [
+        rows[0] | {"salary": "***", "note": "earns ***"},
+        rows[1] | {"salary": "***"},
+    ]
 
 
 def test_patterns_inside_text():

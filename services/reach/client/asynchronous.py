@@ -16,8 +16,8 @@ from reach.client.transports import Transport, open_transport
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.discovery import ToolList
-from reach.contracts.limits import MAX_CALL_BYTES
 from reach.contracts.health import ToolStatus
+from reach.contracts.limits import MAX_CALL_BYTES
 from reach.contracts.messages import Call, Result, failure
 from reach.contracts.names import auto_call_id, new_id
 from reach.contracts.shaping import Payload

@@ -1,25 +1,27 @@
 """Hides masked values, wherever in a value or a text they are."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping
-from decimal import Decimal
 from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from reach.contracts import wire
 from reach.contracts.shaping import MaskRule, MaskStyle
-from reach.core.cleaning import clean_value
 from reach.core.documents import dict_like, list_like
 from reach.core.masks.echoes import Echoes
-from reach.core.masks.prose import looks_like_csv, mask_csv, mask_labelled, mask_tables
+from reach.core.masks.embedded import mask_embedded_json, with_plain_letters
+from reach.core.masks.prose import (
+    looks_like_csv,
+    looks_like_value,
+    mask_csv,
+    mask_labelled,
+    mask_tables,
+)
 from reach.core.masks.rules import HIDDEN, Mask, compiled, hide
 
 _Path = tuple[str, ...]
 _NAMING_KEYS = ("name", "key", "field", "Name", "Key")
-_HEADER_KEYS = ("columns", "headers", "header", "fields")
-_ROW_KEYS = ("rows", "data", "values")
+_HEADER_KEYS = ("columns", "cols", "column_names", "headers", "header", "fields", "meta")
 _LONGEST_NAME = 80
 _is_field_name = re.compile(r"[a-z_][A-Za-z_]*").fullmatch
 
@@ -49,22 +51,28 @@ class Masker:
         self._rules = compiled(masks)
         self._key = key
         self._echoes = Echoes()
+        # Short numbers, which are echoes only inside the record that they were hidden in.
+        self._nearby: Echoes | None = None
+        self._hashes: set[str] = set()
         self._fields(beside, ())
 
     def mask(self, value: Any) -> Any:
         value = self._fields(value, ())
-        return self._echoed(value) if self._echoes else value
+        return _echoed(value, self._echoes) if self._echoes else value
 
     def mask_table(self, text: str) -> str:
         """For text that is known to be CSV, whose first row is no label of what follows."""
-        text = mask_csv(text, self._rules, self._hide)
+        text = mask_csv(text, self._rules, self._hide, lambda cell: self._prose(cell, ())[0])
         header, newline, rows = text.partition("\n")
-        rows = mask_labelled(rows, self._rules, self._hide) if "\t" not in header else rows
         return header + newline + self._echoes.mask(self.patterns(rows))
 
     def _hide(self, text: str, style: MaskStyle) -> str:
+        if text in self._hashes:  # text is searched in several ways
+            return text
         shown = hide(text, style, self._key)
-        self._echoes.add(text, shown)
+        if style == "hash":
+            self._hashes.add(shown)
+        self._echoes.add(text, shown, self._nearby)
         return shown
 
     def hidden(self, value: Any, style: MaskStyle) -> Any:
@@ -83,13 +91,28 @@ class Masker:
         if isinstance(value, list):
             if len(value) > 1 and (styles := self._column_styles(value[0], parents)):
                 return list_like(value, chain(value[:1], self._rows(value[1:], styles, parents)))
-            return list_like(value, (self._fields(item, parents) for item in value))
+            if len(value) == 2 and (style := self._pair_style(value, parents)):
+                return [value[0], self.hidden(value[1], style)]
+            mask_item = self._record if self._nearby is None else self._fields
+            return list_like(value, (mask_item(item, parents) for item in value))
         if isinstance(value, dict):
             return dict_like(value, self._members(value, parents))
         if self._rules.patterns and type(value) is int:
             shown = self.patterns(str(value))
             return value if shown == str(value) else shown
         return value
+
+    def _record(self, record: Any, parents: _Path) -> Any:
+        self._nearby = nearby = Echoes()
+        record, self._nearby = self._fields(record, parents), None
+        return _echoed(record, nearby) if nearby else record
+
+    def _pair_style(self, pair: list[Any], parents: _Path) -> MaskStyle | None:
+        """Of `["phone", "13912345678"]`, but not of the two names `["phone", "city"]`."""
+        name, value = pair
+        if type(name) is not str or len(name) > _LONGEST_NAME:
+            return None
+        return self._rules.style_at(parents, name) if looks_like_value(str(value)) else None
 
     def _members(self, value: dict[str, Any], parents: _Path) -> Iterable[tuple[str, Any]]:
         rules = self._rules
@@ -100,7 +123,7 @@ class Masker:
                 style = next(filter(None, (rules.style_at(parents, name) for name in names)), None)
             if style:
                 item = self.hidden(item, style)
-            elif key in _ROW_KEYS and isinstance(item, list):  # {"columns": [...], "rows": [[...]]}
+            elif isinstance(item, list) and item and isinstance(item[0], list):  # rows of `columns`
                 headers = (self._column_styles(value.get(k), parents) for k in _HEADER_KEYS)
                 styles, below = next(filter(None, headers), None), (*parents, key)
                 rows = self._rows(item, styles, below) if styles else self._fields(item, below)
@@ -111,7 +134,7 @@ class Masker:
 
     def _column_styles(self, header: Any, parents: _Path) -> list[MaskStyle | None] | None:
         """If this is a list of column names, and a mask covers one of them."""
-        if type(header) is not list:
+        if type(header) is not list or (len(header) == 2 and self._pair_style(header, parents)):
             return None
         names = [name.get("name") if isinstance(name, dict) else name for name in header]
         if not all(isinstance(name, str) and len(name) <= _LONGEST_NAME for name in names):
@@ -130,18 +153,22 @@ class Masker:
                 yield self._fields(row, at)
 
     def _text(self, text: str, parents: _Path) -> str:
-        if text.lstrip().startswith(("{", "[")) and (inner := _inner_json(text)) is not None:
-            masked = self._fields(inner, parents)
-            # Written anew also if a key is repeated: the text holds a value that was not parsed.
-            written = wire.encode(masked).decode()
-            return text if masked == inner and written.count(":") == text.count(":") else written
-        if not self._rules.is_mentioned(text):
-            return self.patterns(text)
-        if "\n" in text and looks_like_csv(text):
+        if "\n" in text and self._rules.is_mentioned(text) and looks_like_csv(text):
             return self.mask_table(text)
-        if "|" in text:
-            text = mask_tables(text, self._rules, self._hide)
-        return self.patterns(mask_labelled(text, self._rules, self._hide))
+        shown, is_json = self._prose(text, parents)
+        return shown if is_json else self.patterns(shown)
+
+    def _prose(self, text: str, parents: _Path) -> tuple[str, bool]:
+        """The text with its fields masked, and whether it is JSON, whose patterns are done too."""
+        plain = with_plain_letters(text)
+        is_mentioned = self._rules.is_mentioned(plain)
+        if not (is_mentioned or self._rules.patterns):
+            return text, False
+        shown, is_json = mask_embedded_json(plain, partial(self._fields, parents=parents))
+        if is_mentioned and not is_json:
+            shown = mask_tables(shown, self._rules, self._hide) if "|" in shown else shown
+            shown = mask_labelled(shown, self._rules, self._hide)
+        return text if shown == plain else shown, is_json
 
     def patterns(self, text: str) -> str:
         for pattern, style in self._rules.patterns:
@@ -151,24 +178,18 @@ class Masker:
     def _hide_match(self, style: MaskStyle, found: re.Match[str]) -> str:
         return found[0] and self._hide(found[0], style)
 
-    def _echoed(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self._echoes.mask(value)
-        if isinstance(value, list):
-            return list_like(value, map(self._echoed, value))
-        if isinstance(value, dict):
-            members = ((self._echoed_key(k), self._echoed(v)) for k, v in value.items())
-            return dict_like(value, members)
-        if type(value) is int and (shown := self._echoes.mask(str(value))) != str(value):
-            return shown
-        return value
 
-    def _echoed_key(self, key: str) -> str:
-        return key if _is_field_name(key) else self._echoes.mask(key)
-
-
-def _inner_json(text: str) -> Any:
-    try:
-        return clean_value(json.loads(text, parse_float=Decimal, strict=False))
-    except (ValueError, ArithmeticError, RecursionError):
-        return None
+def _echoed(value: Any, echoes: Echoes) -> Any:
+    if isinstance(value, str):
+        return echoes.mask(value)
+    if isinstance(value, list):
+        return list_like(value, (_echoed(item, echoes) for item in value))
+    if isinstance(value, dict):
+        members = (
+            (key if _is_field_name(key) else echoes.mask(key), _echoed(item, echoes))
+            for key, item in value.items()
+        )
+        return dict_like(value, members)
+    if type(value) is int and (shown := echoes.mask(str(value))) != str(value):
+        return shown
+    return value

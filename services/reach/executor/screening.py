@@ -1,7 +1,6 @@
 """Makes a payload valid, clean and masked. Pure, so that a child process can do it."""
 
 import json
-import re
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -19,7 +18,6 @@ from reach.core.masks.rules import Mask
 
 _BOM = b"\xef\xbb\xbf"
 _UNMASKABLE = "binary data that the tool's masks can't be applied to"
-_ESCAPED_LETTER = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 def plain_json(body: bytes) -> bytes | None:
@@ -41,10 +39,7 @@ def screen(payload: Payload, masks: tuple[Mask, ...], key: bytes | None, args: A
     try:
         value, warnings = _read_json(body)
     except (ValueError, ArithmeticError, RecursionError):
-        text = body.decode(errors="replace")
-        if masker:
-            text = _ESCAPED_LETTER.sub(lambda escape: chr(int(escape[1], 16)), text)
-        screened = _screen_text(text, TEXT, masker)
+        screened = _screen_text(body.decode(errors="replace"), TEXT, masker)
         screened.warnings = [
             "The result is not valid JSON, or nests too deep: it is shown as text."
         ]

@@ -1,5 +1,6 @@
 """Finds a masked value where it turns up again under another name, or inside a sentence."""
 
+import json
 import re
 from urllib.parse import quote
 
@@ -8,6 +9,9 @@ _NOT_DIGITS = re.compile(r"[ ()+.-]")
 # Shorter values turn up by chance.
 _FEWEST_DIGITS = 6
 _FEWEST_BYTES = 4
+# Among thousands of records, so do shorter numbers: one's salary is another's id.
+_FEWEST_DIGITS_ANYWHERE = 9
+_PLACEHOLDERS = frozenset({"none", "null", "unknown", "true", "false", "empty", "other", "未知"})
 _MOST_PER_WORD = 64
 
 
@@ -21,14 +25,20 @@ class Echoes:
     def __bool__(self) -> bool:
         return bool(self._shown)
 
-    def add(self, value: str, shown: str) -> None:
+    def add(self, value: str, shown: str, nearby: "Echoes | None" = None) -> None:
+        """A number that may turn up by chance elsewhere goes to `nearby`, if there is one."""
         digits = _NOT_DIGITS.sub("", value)
         if digits.isdecimal():
             spellings = {value, digits} if len(digits) >= _FEWEST_DIGITS else set()
+            if spellings and nearby is not None and len(digits) < _FEWEST_DIGITS_ANYWHERE:
+                nearby.add(digits, shown)
+                spellings.remove(digits)
+        elif len(value.encode()) < _FEWEST_BYTES or value.casefold() in _PLACEHOLDERS:
+            return
+        elif "@" in value:
+            spellings = {value, value.lower(), quote(value)}
         else:
-            spellings = {value} if len(value.encode()) >= _FEWEST_BYTES else set()
-        if spellings and "@" in value:
-            spellings.add(quote(value))
+            spellings = {value} if value.isascii() else {value, json.dumps(value)[1:-1]}
         for spelling in spellings:
             if spelling not in self._shown:
                 self._shown[spelling] = shown

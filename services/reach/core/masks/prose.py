@@ -5,14 +5,19 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, takewhile
+from statistics import mode
 
 from reach.contracts.shaping import MaskStyle
+from reach.core.masks.embedded import with_plain_letters
 from reach.core.masks.rules import HIDDEN, Rules
 from reach.core.tables import delimiter_of, read_rows
 
 Hide = Callable[[str, MaskStyle], str]
 
-_SEPARATOR = re.compile(r"""[:=：]|(?<=[\w"'])>|\t""")
+looks_like_value = re.compile(r"[0-9]{3}|@").search
+
+_SEPARATOR = re.compile(r"""[:=：]|(?<=[\w"'])>|\t|(?<=\w) (?=\+?\d{7})""")
+_NUMBER = re.compile(r"\+?\d+")
 _LABEL_BACKWARDS = re.compile(r"""\)?[^:=：<>\t\n,;{}()]*""")
 _ELEMENT = re.compile(r"<([\w:.-]+)[^<>]*$")
 _LONGEST_LABEL = 80
@@ -28,7 +33,7 @@ _BRACKET = re.compile(r""""(?:\\.|[^\\"])*+"|[\[\]{}]""")
 
 
 def mask_labelled(text: str, rules: Rules, hide: Hide) -> str:
-    """Covers `phone: 1`, `phone=1`, `<phone>1</phone>`, and JSON that is cut off or broken."""
+    """Covers `phone: 1`, `phone=1`, `<phone>1</phone>`, `phone 1234567`, and broken JSON."""
     pieces, done = [], 0
     for separator in _SEPARATOR.finditer(text):
         at = separator.start()
@@ -57,6 +62,8 @@ def _label_of(before: str, separator: str) -> str:
 
 
 def _value_after(text: str, start: int, last: str, separator: str) -> tuple[int, int]:
+    if separator == " ":
+        return start, _end(_NUMBER, text, start)
     start = _end(_LEAD, text, start)
     if quoted := _QUOTED.match(text, start):
         return quoted.span(2)
@@ -81,39 +88,58 @@ def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def mask_csv(text: str, rules: Rules, hide: Hide) -> str:
-    """Masks the columns that the first row names. Text that names none is returned as it is."""
+def mask_csv(text: str, rules: Rules, hide: Hide, inside: Callable[[str], str]) -> str:
+    """Masks the columns that the header names, and with `inside` what the other cells hold."""
+    if not rules.is_mentioned(with_plain_letters(text)):
+        return text
     delimiter = delimiter_of(text)
     rows = read_rows(text, delimiter)
     top = list(islice(rows, _TITLE_ROWS))
     # A title or a date may stand above the header, in rows with fewer cells.
-    titles = list(takewhile(lambda row: sum(map(bool, row)) == 1, top))
-    if len(titles) == len(top) or (titles and _style_of_cell(rules, titles[0][0])):
-        titles = []
-    rows = chain(top[len(titles) :], rows)
-    header = next(rows, [])
+    width = mode(map(len, reversed(top))) if top else 0
+    titles = list(takewhile(lambda row: _is_title(row, width, rules), top[:-1]))
+    header, *first_rows = top[len(titles) :] or [[]]
+    is_pairs = _pair_style(header, rules) is not None
     styles = [rules.style_at((), name) or _style_of_cell(rules, name) for name in header]
-    if not any(styles):
-        return text
-    output = io.StringIO()
+    output, is_changed = io.StringIO(), False
     ending = "\r\n" if "\r\n" in text else "\n"
     writer = csv.writer(output, delimiter=delimiter, lineterminator=ending)
-    writer.writerows([*titles, header])
-    for row in rows:
-        if len(row) > len(header):
-            # A stray delimiter has moved the cells, so any of the later ones may be a masked one.
-            first = next(n for n, style in enumerate(styles) if style)
-            writer.writerow(row[:first] + [HIDDEN] * (len(row) - first))
-        else:
-            writer.writerow(_masked_cells(row, styles, hide))
-    return output.getvalue()
+    for number, row in enumerate(chain(titles, [header], first_rows, rows)):
+        shown = _masked_row(row, [] if is_pairs or number <= len(titles) else styles, rules, hide)
+        shown = [inside(now) if now == was else now for now, was in zip(shown, row, strict=True)]
+        is_changed |= shown != row
+        writer.writerow(shown)
+    return output.getvalue() if is_changed else text
+
+
+def _is_title(row: list[str], width: int, rules: Rules) -> bool:
+    is_short = sum(map(bool, row)) == 1 or len(row) < width
+    return is_short and not any(_style_of_cell(rules, cell) for cell in row)
+
+
+def _pair_style(row: list[str], rules: Rules) -> MaskStyle | None:
+    """In a table of two columns, a name may label its row."""
+    return _style_of_cell(rules, row[0]) if len(row) == 2 and looks_like_value(row[1]) else None
+
+
+def _masked_row(
+    row: list[str], styles: list[MaskStyle | None], rules: Rules, hide: Hide
+) -> list[str]:
+    if not any(styles):
+        style = _pair_style(row, rules)
+        return [row[0], hide(row[1], style)] if style else row
+    if len(row) > len(styles):
+        # A stray delimiter has moved the cells, so any of the later ones may be a masked one.
+        first = next(n for n, style in enumerate(styles) if style)
+        return row[:first] + [HIDDEN] * (len(row) - first)
+    return list(_masked_cells(row, styles, hide))
 
 
 def looks_like_csv(text: str) -> bool:
     rows = read_rows(text[:8192], delimiter_of(text))
     header = next(rows, [])
     is_header = len(header) > 1 and all(re.fullmatch(r"[\w ()./#%-]{0,64}", n) for n in header)
-    return is_header and len(next(rows, [])) == len(header)
+    return is_header and any(len(row) == len(header) for row in islice(rows, 3))
 
 
 def mask_tables(text: str, rules: Rules, hide: Hide) -> str:
