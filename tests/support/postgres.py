@@ -39,7 +39,8 @@ def _in_container():
 
 
 @contextmanager
-def _local():
+def local_postgres(certificate=None):
+    """`certificate` is a file that also holds its key. With it, only TLS is admitted."""
     binaries = _binaries()
     user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -54,6 +55,12 @@ def _local():
             shutil.chown(folder, user)
         run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         options = f"-h 127.0.0.1 -p {port} -k {folder} -F"
+        if certificate:
+            copy = shutil.copy(certificate, folder)
+            os.chmod(copy, 0o600)
+            shutil.chown(copy, user or os.geteuid())
+            Path(folder, "data/pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 trust\n")
+            options += f" -c ssl=on -c ssl_cert_file={copy} -c ssl_key_file={copy}"
         run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", options)
         try:
             yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
@@ -63,7 +70,7 @@ def _local():
 
 def postgres_server():
     """A context manager that gives a superuser's `postgresql://` URL."""
-    return _in_container() if _docker_answers() else _local()
+    return _in_container() if _docker_answers() else local_postgres()
 
 
 def new_database(server_url):

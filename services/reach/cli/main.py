@@ -23,6 +23,8 @@ COMMANDS = {
     "runs": "show the runs of flows, and the schedules",
     "audit": "search the record",
     "worker": "run the named services alone, for a cluster",
+    "apply": "load a project into a cluster",
+    "nats-config": "write the users and rights for a NATS that you run yourself",
     "doctor": "check the servers, the project and its running stack",
     "bench": "measure what the gateway adds to a call",
 }

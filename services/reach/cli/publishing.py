@@ -11,14 +11,16 @@ from reach.runtime.snapshots import publish_snapshot
 from reach.runtime.storage import provision
 
 
-async def publish(nats_url: str, snapshot: Snapshot, patience: float = 15) -> None:
+async def publish(nats_url: str, snapshot: Snapshot, patience: float = 15) -> str | None:
+    """Returns the name of the snapshot, or None if it was the current one already."""
     async with asyncio.timeout(patience):
         bus = Bus(await Broker(nats_url, "publisher").connect())
     try:
         await bus.start()
-        await provision(bus.jetstream)
+        await asyncio.wait_for(provision(bus.nats), max(patience, 5))
         if name := await publish_snapshot(bus.jetstream, snapshot):
             detail = {"snapshot": name, "tools": len(snapshot.tools)}
             await Audit(bus).record(new_event("config", detail=detail))
+        return name
     finally:
         await bus.nats.close()

@@ -76,10 +76,22 @@ def load_project(folder: Path) -> Project:
         gc.enable()
 
 
+def read_literals(folder: Path) -> dict[str, str]:
+    """`Project.literals`, on a machine that may lack the keys, specs and libraries for the rest."""
+    draft = _new_draft(folder)
+    with draft.collecting():
+        read_settings(draft)
+    read_entries(draft)
+    return lift_secrets(draft.settings.model_dump(exclude_unset=True))[1]
+
+
+def _new_draft(folder: Path) -> Draft:
+    main = read_document(project_file(folder), PROJECT_FILE)
+    return Draft(folder, read_environment(folder), main)
+
+
 def _load(folder: Path) -> Project:
-    draft = Draft(
-        folder, read_environment(folder), read_document(project_file(folder), PROJECT_FILE)
-    )
+    draft = _new_draft(folder)
     with draft.collecting():
         check_env_file(folder)
     before = draft.settings

@@ -9,6 +9,7 @@ from nats.aio.msg import Msg
 
 from reach.contracts import subjects
 from reach.contracts.limits import MIB
+from reach.runtime.nats_url import nats_options
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,7 @@ class Broker(NatsBroker):
 
     def __init__(self, url: str, name: str) -> None:
         super().__init__(logger=None, apply_types=False, serializer=None)
-        self._options: dict[str, Any] = {
-            "servers": url.split(","),
+        self._options: dict[str, Any] = nats_options(url) | {
             "name": f"reach-{name}",
             "inbox_prefix": subjects.SERVICE_INBOX,
             "max_reconnect_attempts": -1,

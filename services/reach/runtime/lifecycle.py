@@ -3,14 +3,18 @@
 import asyncio
 import gc
 import logging
+import re
 import signal
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import nats.errors
 from nats.aio.client import Client
 
+from reach.runtime.checks import Checks
 from reach.runtime.connection import Broker
+from reach.runtime.nats_url import nats_options
 from reach.runtime.settings import Settings
 from reach.runtime.storage import provision
 from reach.runtime.worker import Worker
@@ -33,10 +37,10 @@ async def running(name: str, service: Service, settings: Settings) -> AsyncItera
     try:
         await refuse_anonymous(settings.nats_url)
         await worker.bus.start()
-        await provision(worker.bus.jetstream)
+        await provision(connection)
         worker.background(worker.redis.pump())
         worker.background(worker.registry.follow())
-        await worker.registry.loaded.wait()
+        await _wait_for_project(worker)
         worker.every(0.5, worker.usage.save)
         worker.on_close(worker.usage.save)
         await service(worker)
@@ -49,25 +53,44 @@ async def running(name: str, service: Service, settings: Settings) -> AsyncItera
             await asyncio.wait_for(connection.close(), 1)
 
 
-async def refuse_anonymous(url: str) -> None:
-    """The subject proves who called only if NATS makes everyone sign in."""
+async def _wait_for_project(worker: Worker) -> None:
+    notice = asyncio.get_running_loop().call_later(
+        5, log.info, "Waiting for a project. `reach apply` loads one."
+    )
+    await worker.registry.loaded.wait()
+    notice.cancel()
 
+
+async def refuse_anonymous(url: str) -> None:
+    """The subject proves who called only if every server makes everyone sign in."""
+    options = nats_options(url)
+    addresses = [re.sub("[^/]*@", "", server) for server in options["servers"]]
+    admitted = await asyncio.gather(*(_admits_anyone(one, options["tls"]) for one in addresses))
+    if any(admitted):
+        raise StartError(
+            f"The NATS server at {addresses[admitted.index(True)]} admits anonymous clients, so "
+            "anyone could call as any agent. Give it users and rights: `reach nats-config`."
+        )
+
+
+async def _admits_anyone(address: str, tls: ssl.SSLContext | None) -> bool:
     async def ignore(_: Exception) -> None: ...
 
-    scheme, _, rest = url.split(",")[0].partition("://")
     stranger = Client()
     try:
         await stranger.connect(
-            f"{scheme}://{rest.rpartition('@')[2]}", allow_reconnect=False, error_cb=ignore
+            address,
+            tls=tls,
+            allow_reconnect=False,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            error_cb=ignore,
         )
     except (nats.errors.Error, OSError):
-        return
+        return False
     finally:
         await stranger.close()
-    raise StartError(
-        "This NATS server admits anonymous clients, so anyone could call as any agent. "
-        "Give it users and rights first."
-    )
+    return True
 
 
 async def run_services(
@@ -80,7 +103,8 @@ async def run_services(
         asyncio.get_running_loop().add_signal_handler(
             number, lambda: main.cancelling() or main.cancel()
         )
-    async with AsyncExitStack() as stack:
+    checks = Checks()
+    async with checks.served(settings.checks_socket), AsyncExitStack() as stack:
         with suppress(asyncio.CancelledError):
             workers = [
                 await stack.enter_async_context(running(name, service, settings))
@@ -89,6 +113,8 @@ async def run_services(
             # What start-up made lives on, and scanning it again would pause calls.
             gc.freeze()
             gc.set_threshold(20_000, 20, 50)
+            checks.workers = workers
+            stack.callback(setattr, checks, "workers", ())
             on_ready()
             while not any(worker.bus.nats.is_closed for worker in workers):
                 await asyncio.sleep(0.5)

@@ -9,6 +9,7 @@ import io
 import os
 import re
 from dataclasses import replace
+from functools import partial
 
 import nats.errors
 from msgspec import Struct
@@ -102,10 +103,12 @@ class ResultStore:
         if not _is_result_id(result_id):
             raise _missing()
         stream = str(RESULT_STREAMS[result_id[0]].name)
+        read = partial(self._bus.jetstream.get_last_msg, stream, _subject(caller, result_id, part))
         try:
-            found = await self._bus.jetstream.get_last_msg(
-                stream, _subject(caller, result_id, part), direct=True
-            )
+            try:
+                found = await read(direct=True)
+            except NotFoundError:
+                found = await read()  # from the leader: in a cluster, a replica may lag
         except NotFoundError:
             raise _missing() from None
         except nats.errors.Error as error:

@@ -18,6 +18,8 @@ class Settings:
     pool: str = "default"
     # The door's listening socket. The supervisor holds it, so a restart refuses no connection.
     http_socket: socket.socket | None = None
+    # Where a lone worker answers liveness and readiness checks.
+    checks_socket: socket.socket | None = None
     grace_seconds: float = 10.0
 
     @classmethod

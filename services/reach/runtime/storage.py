@@ -1,11 +1,25 @@
 """The streams and buckets that Reach keeps in JetStream."""
 
+import asyncio
+import logging
+from dataclasses import replace
+
+import nats.errors
+from nats.aio.client import Client
 from nats.js import JetStreamContext
 from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
 from nats.js.errors import NotFoundError
+from nats.js.kv import KeyValue
 
 from reach.contracts import subjects
+from reach.contracts.codes import Code, ReachError
 from reach.contracts.limits import MAX_RESULT_BYTES
+
+log = logging.getLogger(__name__)
+
+# Of all that is stored: in NATS, in Redis, in a data folder and in a backup.
+FORMAT = 1
+_FORMAT_KEY = "format"
 
 REGISTRY_BUCKET = "reach_registry"
 ANCHOR_BUCKET = "reach_anchor"
@@ -50,24 +64,56 @@ _STREAMS = (
 )
 
 
-async def provision(jetstream: JetStreamContext) -> None:
-    """Creates what is missing, and leaves what exists as it is."""
+async def provision(connection: Client) -> None:
+    """Creates what is missing, and leaves what exists as it is. Waits for a cluster to form."""
+    jetstream, told = connection.jetstream(timeout=2), ""
+    while True:
+        try:
+            await _create_missing(jetstream, replicas_on(connection))
+        except (nats.errors.Error, TimeoutError) as error:
+            if told != (told := str(error)):
+                log.warning("Waiting for JetStream: %s", told)
+            await asyncio.sleep(0.25)
+        else:
+            return
+
+
+def replicas_on(connection: Client) -> int:
+    return 3 if connection._server_info.get("cluster") else 1
+
+
+def require_known_format(found: int, what: str) -> None:
+    if found > FORMAT:
+        raise ReachError(
+            Code.CONFLICT,
+            f"{what} has format {found}, and this version of Agent-Reach reads up to format "
+            f"{FORMAT}. Nothing was changed. Use the newer version that wrote it.",
+        )
+
+
+async def _create_missing(jetstream: JetStreamContext, replicas: int) -> None:
+    async def bucket(name: str, ttl: int | None = None) -> KeyValue:
+        try:
+            return await jetstream.key_value(name)
+        except NotFoundError:
+            return await jetstream.create_key_value(bucket=name, ttl=ttl, replicas=replicas)
+
+    registry = await bucket(REGISTRY_BUCKET)
+    try:
+        stated = await registry.get(_FORMAT_KEY)
+        require_known_format(int(stated.value or 0), "The data in NATS")
+    except NotFoundError:
+        await registry.create(_FORMAT_KEY, b"%d" % FORMAT)
+    await bucket(ANCHOR_BUCKET)
+    # A flow lasts a day at most, and can be resumed for a day after that.
+    await bucket(JOURNAL_BUCKET, 3 * _DAY)
     for stream in _STREAMS:
         try:
             await jetstream.stream_info(str(stream.name))
         except NotFoundError:
-            await jetstream.add_stream(stream)
+            # A consumer has as many replicas as its stream.
+            await jetstream.add_stream(replace(stream, num_replicas=replicas))
     try:
         await jetstream.object_store(SNAPSHOT_BUCKET)
     except NotFoundError:
-        await jetstream.create_object_store(SNAPSHOT_BUCKET)
-    # A flow lasts a day at most, and can be resumed for a day after that.
-    for bucket, ttl in {
-        REGISTRY_BUCKET: None,
-        ANCHOR_BUCKET: None,
-        JOURNAL_BUCKET: 3 * _DAY,
-    }.items():
-        try:
-            await jetstream.key_value(bucket)
-        except NotFoundError:
-            await jetstream.create_key_value(bucket=bucket, ttl=ttl)
+        await jetstream.create_object_store(SNAPSHOT_BUCKET, replicas=replicas)

@@ -15,7 +15,7 @@ def _copies(text: str) -> dict[str, int]:
     return {name: int(count) for name, _, count in pairs}
 
 
-def _port(text: str) -> int:
+def port_number(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError("expected a number from 0 to 65535")
     return int(text)
@@ -25,10 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
     add_data(parser)
     parser.add_argument(
-        "--port", type=_port, default=8080, help="the HTTP port; 0 picks a free one"
+        "--port", type=port_number, default=8080, help="the HTTP port; 0 picks a free one"
     )
     parser.add_argument("--workers", type=_copies, default={}, help="such as executor=2,guard=2")
-    parser.add_argument("--nats-port", type=_port, help="by default, the one of the last start")
+    parser.add_argument(
+        "--nats-port", type=port_number, help="by default, the one of the last start"
+    )
     parser.add_argument(
         "-d", "--detach", action="store_true", help="return once it is ready, and leave it running"
     )

@@ -2,21 +2,42 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 import nats.errors
 import redis
 from nats.aio.client import Client
 
-from reach.cli.terminal import say
+from reach.cli.terminal import CommandError, say
 from reach.contracts.limits import MIB, NATS_MAX_PAYLOAD
 from reach.runtime.lifecycle import StartError, refuse_anonymous
+from reach.runtime.nats_url import nats_options
 from reach.runtime.settings import Settings
+from reach.runtime.storage import replicas_on
 
 _SECONDS = 5
 
 
 def without_password(url: str) -> str:
     return re.sub(r"(^|://|,)[^/,]*@", r"\1", url).partition("?")[0]
+
+
+def require_urls(settings: Settings, *servers: str) -> None:
+    if missing := [name for name in servers if not getattr(settings, f"{name}_url")]:
+        variables = " and ".join(f"REACH_{name.upper()}_URL" for name in missing)
+        raise CommandError(f"Set {variables}. On one machine, `reach up` needs neither.")
+    try:
+        nats_options(settings.nats_url)
+    except ValueError as error:
+        raise CommandError(f"REACH_NATS_URL: {error}.") from None
+
+
+def require_servers(settings: Settings, *servers: str) -> None:
+    require_urls(settings, *servers)
+    if "redis" not in servers:
+        settings = replace(settings, redis_url="")
+    if faults := server_faults(settings):
+        raise CommandError("\n".join(faults.values()))
 
 
 def server_faults(settings: Settings) -> dict[str, str]:
@@ -39,10 +60,11 @@ async def _nats_fault(url: str) -> str | None:
     try:
         async with asyncio.timeout(_SECONDS):
             await client.connect(
-                url.split(","), max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=note
+                **nats_options(url), max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=note
             )
             await refuse_anonymous(url)
-            await client.jetstream().account_info()
+            if replicas_on(client) == 1:  # a cluster may still be choosing its leader
+                await client.jetstream().account_info()
         if client.max_payload < NATS_MAX_PAYLOAD:
             say(f"warning: large calls need max_payload: {NATS_MAX_PAYLOAD // MIB}MB on NATS.")
     except StartError as error:

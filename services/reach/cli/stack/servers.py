@@ -1,8 +1,8 @@
 """The local NATS and Redis: on loopback, each with a password."""
 
 import json
-import os
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,11 +20,12 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def listen(port: int, option: str) -> socket.socket:
+def listen(port: int, option: str, host: str = LOOPBACK) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((LOOPBACK, port), backlog=2048)
+        return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        cause = os.strerror(error.errno or 0)
+        cause = str(error.strerror).partition(" (")[0] + ("" if host == LOOPBACK else f" on {host}")
         raise CommandError(f"Can't use port {port}: {cause}. Try {option}.") from None
 
 
@@ -50,6 +51,21 @@ def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=1)
 
 
+def _entries(settings: Mapping[str, object]) -> str:
+    return "".join(f"{name}: {_quoted(value)}\n" for name, value in settings.items())
+
+
+def nats_settings(project: Project, service_password: str) -> str:
+    """What any NATS server needs for this project, in its own syntax. It holds only hashes."""
+    return _entries(
+        {
+            "max_payload": NATS_MAX_PAYLOAD,
+            "max_pending": 16 * NATS_MAX_PAYLOAD,
+            "accounts": nats_accounts(project, service_password),
+        }
+    )
+
+
 class LocalNats:
     def __init__(self, program: str, data: Path, password: str, port: int) -> None:
         self.port = port
@@ -61,15 +77,11 @@ class LocalNats:
 
     def configure(self, project: Project) -> bool:
         """Writes the configuration, and says whether it changed."""
-        text = _quoted(
-            {
-                "listen": f"{LOOPBACK}:{self.port}",
-                "max_payload": NATS_MAX_PAYLOAD,
-                "max_pending": 16 * NATS_MAX_PAYLOAD,
-                "jetstream": {"store_dir": str(self._data / "nats")},
-                "accounts": nats_accounts(project, self._password),
-            }
-        )
+        own = {
+            "listen": f"{LOOPBACK}:{self.port}",
+            "jetstream": {"store_dir": str(self._data / "nats")},
+        }
+        text = _entries(own) + nats_settings(project, self._password)
         changed = not self._config.exists() or self._config.read_bytes() != text.encode()
         write_private(self._config, text)
         return changed

@@ -1,0 +1,36 @@
+import argparse
+import asyncio
+
+import nats.errors
+
+from reach.cli.publishing import publish
+from reach.cli.services import settings_for
+from reach.cli.stack.contact import require_servers
+from reach.cli.stack.whole_project import load_whole_project
+from reach.cli.terminal import CommandError, add_folder, add_json, print_json, say
+
+_PATIENCE_SECONDS = 60
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_folder(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project = load_whole_project(args.folder)
+    settings = settings_for(args.folder, None)
+    require_servers(settings, "nats")
+    try:
+        name = asyncio.run(publish(settings.nats_url, project.to_publish(), _PATIENCE_SECONDS))
+    except (nats.errors.Error, TimeoutError) as error:
+        raise CommandError(f"NATS did not take the project: {str(error) or 'no answer'}.") from None
+    tools = len(project.snapshot.tools)
+    if args.json:
+        print_json({"changed": name is not None, "tools": tools})
+    elif name is None:
+        say("Nothing has changed.")
+    else:
+        say(f"Applied, with {tools} tool{'s' * (tools != 1)}.")
+        say("If a key or a name changed, NATS needs `reach nats-config` and a reload as well.")
+    return 0
