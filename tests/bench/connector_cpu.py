@@ -1,88 +1,112 @@
-"""The whole stack's CPU for one call, by kind of connector. The upstream's own is left out."""
+"""The whole stack's CPU for one call, by connector and size. The upstream's own is left out.
+
+`python -m tests.bench.connector_cpu [CONNECTOR...]`. In brackets is the executor's share.
+"""
 
 import asyncio
 import json
 import sqlite3
+import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
-from aiohttp import web
 
+from tests.bench import sized_upstream
+from tests.bench.sized_upstream import NOTE, http_handler, mcp_handler
 from tests.support.stack import Stack
 from tests.support.upstream import Upstream
 
-CALLS, AT_ONCE = 2000, 50
-ECHO = {"name": "echo", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
-FUNCTION = "import reach\n@reach.register(effect='read')\ndef python(value: str): return [value]"
+MOST_ROWS = 500_000
+# The call's bytes, the result's rows, how many calls, and how many of them at once.
+SIZES = {
+    "100 B, 100 B": (100, 1, 1000, 50),
+    "4 MB call": (4_000_000, 1, 3, 1),
+    "50 MB result": (100, MOST_ROWS, 1, 1),
+}
+FUNCTION = f"""
+import reach
+@reach.register(effect="read")
+def python_rows(rows: int, padding: str):
+    return [{{"id": 1_000_000 + n, "price": n % 90 + 10.25, "note": "{NOTE}"}} for n in range(rows)]
+"""
+QUERY = "select * from things where :padding <> '' limit :rows"
 
 
-def mcp_server(revision):
-    async def answer(request):
-        message = await request.json()
-        result = {"resultType": "complete", "cacheScope": "private", "ttlMs": 0, "capabilities": {}}
-        match message["method"]:
-            case "server/discover":
-                result["supportedVersions"] = [revision]
-            case "initialize":
-                result |= {"protocolVersion": revision, "serverInfo": {"name": "", "version": ""}}
-            case "tools/list":
-                result["tools"] = [ECHO]
-            case "tools/call":
-                text = json.dumps(message["params"]["arguments"])
-                result = {"resultType": "complete", "content": [{"type": "text", "text": text}]}
-        if "id" not in message:
-            return web.Response(status=202)
-        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
-
-    return answer
+def project(url):
+    connectors = {
+        "http": {"type": "http", "url": url},
+        "mcp_json": {"type": "mcp", "url": f"{url}/json"},
+        "mcp_events": {"type": "mcp", "url": f"{url}/events"},
+        "mcp_stdio": {"type": "mcp", "command": [sys.executable, sized_upstream.__file__]},
+        "sqlite": {"type": "sql", "url": "sqlite:///things.db"},
+    }
+    read = {"effect": "read"}
+    tools = {
+        "*": {"timeout_ms": 120_000, "retries": 0},
+        "http_rows": read | {"connector": "http", "request": "POST /rows"},
+        "sqlite_rows": read | {"connector": "sqlite", "sql": QUERY, "max_rows": MOST_ROWS},
+    }
+    return {"agents": {"bot": {"tools": ["*"]}}, "connectors": connectors, "tools": tools}
 
 
-def cpu_seconds(stack):
-    processes = psutil.Process(stack.process.pid).children(recursive=True)
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+def fill(file):
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("create table things (id, price, note)")
+        rows = ((1_000_000 + n, n % 90 + 10.25, NOTE) for n in range(MOST_ROWS))
+        database.executemany("insert into things values (?, ?, ?)", rows)
 
 
-async def call_many(connection, tool, count):
+def cpu_ms(stack):
+    """Of the whole stack, and of its executor alone."""
+    spent = {}
+    for process in psutil.Process(stack.process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if sized_upstream.__file__ not in process.cmdline():
+                spent[process.pid] = sum(process.cpu_times()[:4]) * 1000
+    return sum(spent.values()), sum(spent[pid] for pid in stack.run["pids"]["executor"])
+
+
+async def call_many(bus, connector, padding, rows, count, at_once):
+    call = json.dumps({"args": {"rows": rows, "padding": "x" * padding}}).encode()
+
     async def caller():
-        for _ in range(count // AT_ONCE):
-            answer = await connection.request(
-                f"reach.call.bot.{tool}", b'{"args":{"value":"x"}}', 30
-            )
+        for _ in range(count // at_once):
+            answer = await bus.request(f"reach.call.bot.{connector}_rows", call, 120)
             assert json.loads(answer.data)["ok"], answer.data
 
-    await asyncio.gather(*(caller() for _ in range(AT_ONCE)))
+    await asyncio.gather(*(caller() for _ in range(at_once)))
 
 
-async def measure(folder, upstream):
-    with closing(sqlite3.connect(folder / "empty.db")) as database:
-        database.execute("create table unused (id)")
-    connectors = {
-        "web": {"type": "http", "url": upstream.url},
-        "db": {"type": "sql", "url": "sqlite:///empty.db"},
-    }
-    for name, revision in {"mcp2026": "2026-07-28", "mcp2025": "2025-11-25"}.items():
-        upstream.handlers[f"/{name}"] = mcp_server(revision)
-        connectors[name] = {"type": "mcp", "url": f"{upstream.url}/{name}"}
-    tools = {
-        "http": {"connector": "web", "request": "GET /echo"},
-        "sqlite": {"connector": "db", "sql": "select :value as value", "effect": "read"},
-    }
-    project = {"agents": {"bot": {"tools": ["*"]}}, "connectors": connectors, "tools": tools}
-    async with Stack(folder, project, {"tools/echo.py": FUNCTION}) as stack, stack.nats() as bus:
-        for tool in ("http", "mcp2026_echo", "mcp2025_echo", "python", "sqlite"):
-            await call_many(bus, tool, CALLS // 10)
-            before = cpu_seconds(stack)
-            await call_many(bus, tool, CALLS)
-            print(f"{tool:14} {(cpu_seconds(stack) - before) / CALLS * 1000:.2f} ms of CPU a call")
+async def measure(stack, bus, connector, upstream):
+    await call_many(bus, connector, 100, 1, 100, 50)
+    print(f"{connector:12}", end="")
+    for padding, rows, count, at_once in SIZES.values():
+        before = cpu_ms(stack)
+        await call_many(bus, connector, padding, rows, count, at_once)
+        whole, own = ((now - then) / count for now, then in zip(cpu_ms(stack), before, strict=True))
+        digits = 2 if at_once > 1 else 0
+        print(f"{whole:.{digits}f} ({own:.{digits}f})".rjust(16), end="", flush=True)
+        upstream.seen.clear()
+    print()
 
 
-async def main():
-    with tempfile.TemporaryDirectory() as folder:
-        async with Upstream() as upstream:
-            await measure(Path(folder), upstream)
+async def main(folder, chosen):
+    fill(folder / "things.db")
+    async with Upstream() as upstream:
+        upstream.handlers = {
+            "/rows": http_handler,
+            "/json": mcp_handler("2026-07-28", as_events=False),
+            "/events": mcp_handler("2025-11-25", as_events=True),
+        }
+        stack = Stack(folder, project(upstream.url), {"tools/rows.py": FUNCTION})
+        async with stack, stack.nats() as bus:
+            print("ms of CPU".ljust(12) + "".join(size.rjust(16) for size in SIZES))
+            for connector in chosen or [*stack.project["connectors"], "python"]:
+                await measure(stack, bus, connector, upstream)
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    with tempfile.TemporaryDirectory() as temporary:
+        asyncio.run(main(Path(temporary), sys.argv[1:]))
