@@ -242,6 +242,7 @@ async def test_a_single_copy_serves_every_executor_and_ends_with_a_killed_superv
     async with Stack(tmp_path, described, files, options) as stack:
         await answers(stack, "notes_find", "ok")
         results = await asyncio.gather(*map(stack.call, ["notes_find", "alias"] * 15))
+        assert not [result["error_msg"] for result in results if not result["ok"]]
         assert len({result["data"]["pids"][0] for result in results}) == 1
         assert sum("started" in entry for entry in received(stack, "notes")) == 1
 
