@@ -38,7 +38,6 @@ _HINTS = tuple(
         *("glpat-", "xox", "akia", "asia", "aiza", "eyj"),
     )
 )
-_HINT = re.compile(b"|".join(map(re.escape, _HINTS)))
 _LABEL = re.compile(r"""(?<![\w-])([\w-]{1,64}+)\\*+["']?\s{0,8}[:=：]\s{0,8}""")
 _LABELLED = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|[\[{](?s:.*)|[^,;&\n}]+""")
 _SEPARATORS = re.compile(r"[\W_]+")
@@ -50,7 +49,7 @@ _MOST_ECHOES = 200
 
 def may_hold_secret(value: object) -> bool:
     """A quick look, which spares most calls the thorough one."""
-    return _HINT.search(wire.encode(value).lower()) is not None
+    return any(map(wire.encode(value).lower().__contains__, _HINTS))
 
 
 def _plain(name: str) -> str:
