@@ -110,7 +110,7 @@ def obstacles(catalog: Catalog, tool: Tool, job: Job) -> Iterator[Denial]:
         if getattr(job.caller, field) is None:
             yield _lacking(tool, "inject", field)
     if tool.state == "maintenance":
-        yield Denial("state", f"'{tool.name}' is under maintenance.", Code.UNAVAILABLE)
+        yield Denial("state", tool.held or f"'{tool.name}' is under maintenance.", Code.UNAVAILABLE)
 
 
 def unmet_condition(agent: Agent, tool: Tool, job: Job) -> Iterator[Denial]:

@@ -35,6 +35,7 @@ from reach.client.address import RUN_FILE
 from reach.contracts.access import Operator
 from reach.contracts.codes import Unreachable
 from reach.contracts.snapshot import Snapshot
+from reach.core.discovered import mcp_connectors, pool_of
 from reach.core.keys import hash_key
 from reach.project.files import write_private
 from reach.project.loader import Project
@@ -191,4 +192,6 @@ class Supervisor:
 def _pools_of(snapshot: Snapshot) -> set[str]:
     users = [*snapshot.tools.values(), *snapshot.connectors.values()]
     stated = (layer.fields.get("pool", "default") for layer in snapshot.layers)
-    return {"default", *stated, *(getattr(user, "pool", "default") for user in users)}
+    # The queue of a server with a single copy is served by an executor of the server's own pool.
+    singles = {pool_of(name, one) for name, one in mcp_connectors(snapshot).items() if one.single}
+    return {"default", *stated, *(getattr(user, "pool", "default") for user in users)} - singles
