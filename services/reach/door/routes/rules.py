@@ -22,7 +22,18 @@ from reach.door.routing import Routes
 
 routes = Routes()
 _MOST_CELLS = 50_000
-_ABOUT = {"name", "title", "description", "effect", "version", "connector", "pool", "owner", "tags"}
+_ABOUT = {
+    "name",
+    "title",
+    "description",
+    "effect",
+    "version",
+    "connector",
+    "pool",
+    "owner",
+    "tags",
+    "held",
+}
 
 
 def _described(catalog: Catalog, tool: Tool) -> dict[str, Any]:

@@ -1,0 +1,87 @@
+// Runs of flows, and the schedules that start them.
+
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { duration } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { amend } from "../lib/route.js";
+import { searchBox } from "../ui/forms.js";
+import { card, empty, heading, pager, table } from "../ui/parts.js";
+import { badge, dot, toolLink, traceLink } from "../ui/status.js";
+import { when } from "../ui/time.js";
+
+const LIMIT = 25;
+
+const RUNS = [
+  [
+    "Flow",
+    (run) => [traceLink(run.trace_id, run.flow), h("small", run.caller.agent, ` via ${run.via}`)],
+  ],
+  ["State", (run) => badge(run.state)],
+  ["Steps", steps, "prose"],
+  ["Started", (run) => when(run.started)],
+  ["Took", (run) => duration(run.ended && new Date(run.ended) - new Date(run.started)), "number"],
+];
+const SCHEDULES = [
+  ["Schedule", (schedule) => [h("span.name", schedule.name), h("small", `as ${schedule.agent}`)]],
+  ["Calls", (schedule) => toolLink(schedule.tool)],
+  ["Cron", (schedule) => [h("code", schedule.cron), h("small", schedule.timezone)]],
+  [
+    "Last run",
+    ({ last_trace_id, last_run }) =>
+      last_trace_id ? traceLink(last_trace_id, when(last_run)) : when(last_run),
+  ],
+  ["Outcome", ({ last_outcome }) => (last_outcome ? badge(last_outcome) : "–")],
+  ["Next run", (schedule) => when(schedule.next_run)],
+];
+
+function steps(run) {
+  return h(
+    "span.steps",
+    Object.entries(run.steps).map(([name, state]) => h("span", { title: state }, dot(state), name)),
+  );
+}
+
+export function page(route) {
+  const { query } = route;
+  function change(changes) {
+    amend(route, { offset: "", ...changes });
+    body.reload();
+  }
+  function render({ runs, schedules }) {
+    const matches = (...texts) =>
+      texts
+        .join(" ")
+        .toLowerCase()
+        .includes((query.search ?? "").toLowerCase());
+    const found = runs.filter((run) => matches(run.flow, run.caller.agent, run.state));
+    const planned = schedules.filter((schedule) =>
+      matches(schedule.name, schedule.tool, schedule.agent),
+    );
+    const offset = Number(query.offset) || 0;
+    const advice = query.search
+      ? "Try another search."
+      : "A flow is stated under flows: in reach.yaml, and called like any tool.";
+    return [
+      planned.length > 0 && card("Schedules", null, table(SCHEDULES, planned)),
+      card(
+        "Latest runs",
+        pager("runs", { offset, limit: LIMIT, total: found.length }, (offset) =>
+          change({ offset }),
+        ),
+        found.length
+          ? table(RUNS, found.slice(offset, offset + LIMIT))
+          : empty("No runs found", advice),
+      ),
+    ];
+  }
+  const body = live(route.signal, () => get("runs"), render, 3);
+  const search = searchBox("Search flow, agent or state", query.search, (search) =>
+    change({ search }),
+  );
+  return h(
+    "div.stack",
+    heading("Runs", "Flows step by step, and the schedules that start them.", search),
+    body,
+  );
+}
