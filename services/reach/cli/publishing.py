@@ -1,6 +1,8 @@
 """Loads a project into a running NATS."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from reach.contracts.audit import new_event
 from reach.contracts.snapshot import Snapshot
@@ -11,16 +13,22 @@ from reach.runtime.snapshots import publish_snapshot
 from reach.runtime.storage import provision
 
 
-async def publish(nats_url: str, snapshot: Snapshot, patience: float = 15) -> str | None:
-    """Returns the name of the snapshot, or None if it was the current one already."""
+@asynccontextmanager
+async def connected(nats_url: str, patience: float = 15) -> AsyncIterator[Bus]:
     async with asyncio.timeout(patience):
-        bus = Bus(await Broker(nats_url, "publisher").connect())
+        bus = Bus(await Broker(nats_url, "command").connect())
     try:
         await bus.start()
+        yield bus
+    finally:
+        await bus.nats.close()
+
+
+async def publish(nats_url: str, snapshot: Snapshot, patience: float = 15) -> str | None:
+    """Returns the name of the snapshot, or None if it was the current one already."""
+    async with connected(nats_url, patience) as bus:
         await asyncio.wait_for(provision(bus.nats), max(patience, 5))
         if name := await publish_snapshot(bus.jetstream, snapshot):
             detail = {"snapshot": name, "tools": len(snapshot.tools)}
             await Audit(bus).record(new_event("config", detail=detail))
         return name
-    finally:
-        await bus.nats.close()

@@ -57,4 +57,6 @@ def write_private(path: Path, text: str) -> None:
     draft = path.with_name(f"{path.name}.{os.getpid()}.new")
     with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)

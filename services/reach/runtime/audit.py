@@ -6,11 +6,13 @@ from reach.contracts import subjects, wire
 from reach.contracts.audit import Event
 from reach.contracts.codes import Unreachable
 from reach.runtime.bus import Bus
+from reach.runtime.sent_log import SentLog
 
 
 class Audit:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: Bus, sent_log: SentLog | None = None) -> None:
         self._bus = bus
+        self._sent_log = sent_log
 
     async def record(self, event: Event) -> None:
         """Returns once the stream has it; raises `Unreachable` otherwise."""
@@ -20,9 +22,14 @@ class Audit:
 
     async def record_first(self, event: Event, mark: str) -> Event:
         """Stores the event unless one with this mark was stored within a day. Returns the first."""
-        sequence = await self._bus.store(subjects.audit(event.kind), wire.encode(event), mark)
-        if sequence is None:
-            return event
+        body = wire.encode(event)
+        sequence = await self._bus.store(subjects.audit(event.kind), body, mark)
+        first = event if sequence is None else await self._stored(sequence)
+        if self._sent_log and first.event_id == event.event_id:
+            await self._sent_log.add(mark, body)
+        return first
+
+    async def _stored(self, sequence: int) -> Event:
         try:
             first = await self._bus.jetstream.get_msg(subjects.AUDIT_STREAM, sequence)
         except nats.errors.Error as error:

@@ -44,7 +44,7 @@ class Broker(NatsBroker):
             "inbox_prefix": subjects.SERVICE_INBOX,
             "max_reconnect_attempts": -1,
             "reconnect_time_wait": 0.2,
-            "ping_interval": 2,
+            "ping_interval": 1,
             "max_outstanding_pings": 3,
             "pending_size": 32 * MIB,
             "skip_subject_validation": True,

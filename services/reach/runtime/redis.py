@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import hiredis
 from redis.asyncio import ConnectionPool
-from redis.exceptions import NoScriptError, RedisError, ResponseError
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
 
 from reach.contracts.codes import Unreachable
 
@@ -77,6 +77,8 @@ class Redis:
             try:
                 answer = await connection.read_response()
             except ResponseError as error:
+                if isinstance(error, ReadOnlyError) or "READONLY" in str(error):
+                    raise  # after a failover, a new connection leads to the new primary
                 if not future.done():
                     future.set_exception(_translated(error))
             else:
@@ -96,6 +98,6 @@ class Redis:
 def _translated(error: ResponseError) -> Exception:
     if isinstance(error, NoScriptError):
         return error
-    # Out of memory, out of disk, a replica after failover: none of them the caller's doing.
+    # Out of memory or out of disk: not the caller's doing.
     log.error("Redis refused a command: %s", error)
     return Unreachable("Redis")

@@ -16,6 +16,8 @@ class Settings:
     data: Path
     database_url: str | None = None
     pool: str = "default"
+    # How many calls an executor takes from its queue at once.
+    capacity: int = 20_000
     # The door's listening socket. The supervisor holds it, so a restart refuses no connection.
     http_socket: socket.socket | None = None
     # Where a lone worker answers liveness and readiness checks.

@@ -22,6 +22,7 @@ from reach.runtime.redis import Redis
 from reach.runtime.registry import Registry
 from reach.runtime.results import ResultStore
 from reach.runtime.room import Room
+from reach.runtime.sent_log import SentLog
 from reach.runtime.settings import Settings
 from reach.runtime.usage import UsageCounts
 
@@ -44,7 +45,7 @@ class Worker:
         self.redis = Redis(settings.redis_url)
         self.registry = Registry(self.bus)
         self.ledger = Ledger(self.redis)
-        self.audit = Audit(self.bus)
+        self.audit = Audit(self.bus, SentLog(settings.data))
         self.room = Room(self.bus, self.registry, settings.data)
         self.results = ResultStore(self.bus)
         self.usage = UsageCounts(self.redis)

@@ -5,6 +5,7 @@ from pathlib import Path
 from reach.cli.commands.up import port_number
 from reach.cli.services import SERVICES, serve, settings_for
 from reach.cli.stack.contact import require_urls, server_faults
+from reach.cli.stack.files import check_format
 from reach.cli.stack.servers import LOOPBACK, listen
 from reach.cli.terminal import CommandError, add_data, say
 from reach.project.environment import keep_literals
@@ -21,6 +22,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
     add_data(parser)
     parser.add_argument("--pool", default="default", help="the pool that an executor serves")
+    parser.add_argument(
+        "--capacity",
+        type=int,
+        default=Settings.capacity,
+        metavar="N",
+        help="how many calls an executor takes at once",
+    )
     parser.add_argument("--host", default=LOOPBACK, help="the address of the door and the checks")
     parser.add_argument("--port", type=port_number, default=8080, help="the door's port")
     parser.add_argument(
@@ -38,9 +46,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if cause := name_fault(args.pool):
         raise CommandError(f"--pool: {cause}")
+    if args.capacity < 1 or not args.grace >= 0:
+        raise CommandError("--capacity must be 1 or more, and --grace 0 or more.")
     if not args.dir.is_dir():
         raise CommandError(f"--dir: {args.dir} is not a folder.")
-    settings = replace(settings_for(args.dir, args.data), pool=args.pool, grace_seconds=args.grace)
+    settings = replace(
+        settings_for(args.dir, args.data),
+        pool=args.pool,
+        capacity=args.capacity,
+        grace_seconds=args.grace,
+    )
+    check_format(settings.data)
     require_urls(settings, "nats", "redis")
     if "auditor" in args.names:
         _require_audit_key(settings)

@@ -12,8 +12,10 @@ from typing import IO
 from reach.cli.terminal import CommandError
 from reach.client.address import CREDENTIALS_FILE
 from reach.project.files import write_private
+from reach.runtime.storage import FORMAT, require_known_format
 
 LOCK_FILE = "lock"
+FORMAT_FILE = "format"
 
 
 def lock_data(data: Path) -> IO[str]:
@@ -23,9 +25,19 @@ def lock_data(data: Path) -> IO[str]:
     lock = (data / LOCK_FILE).open("a+")
     if not wait_for_lock(lock, 4):
         raise CommandError(f"A stack already runs on {data}. Stop it with `reach down`.")
+    check_format(data)
+    write_private(data / FORMAT_FILE, f"{FORMAT}\n")
     lock.truncate(0)
     print(os.getpid(), file=lock, flush=True)
     return lock
+
+
+def check_format(data: Path) -> None:
+    with suppress(FileNotFoundError):
+        stated = (data / FORMAT_FILE).read_text(errors="replace").strip()
+        if not stated.isdecimal():
+            raise CommandError(f"{data / FORMAT_FILE} should hold the number of a format.")
+        require_known_format(int(stated), f"The data folder {data}")
 
 
 def running_supervisor(data: Path) -> int | None:

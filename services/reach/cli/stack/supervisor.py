@@ -13,7 +13,7 @@ from functools import partial
 
 import nats.errors
 
-from reach.cli.publishing import publish
+from reach.cli.publishing import connected, publish
 from reach.cli.services import serve
 from reach.cli.stack.binaries import find_servers
 from reach.cli.stack.children import Child, Family, run_server
@@ -39,6 +39,7 @@ from reach.core.discovered import mcp_connectors, pool_of
 from reach.core.keys import hash_key
 from reach.project.files import write_private
 from reach.project.loader import Project
+from reach.runtime.sent_log import UNFLUSHED_MINUTES, SentLog
 from reach.runtime.settings import Settings
 
 # Whoever can read the data folder is this operator. No project can use the name.
@@ -96,6 +97,8 @@ class Supervisor:
         self._settings = replace(self._settings, http_socket=listener)
         self._start_servers(programs)
         self._publish(self._edits.project, _START_SECONDS)
+        if self._nats:
+            asyncio.run(self._recall_writes())
         gc.freeze()
         for name in self._copies:
             if name not in ("executor", "runner"):
@@ -103,6 +106,13 @@ class Supervisor:
         self._start_as_needed(self._edits.project)
         workers = [child for child in self._children if child.name not in _SERVERS]
         self._wait_until(lambda: all(worker.is_ready for worker in workers))
+
+    async def _recall_writes(self) -> None:
+        sent_log = SentLog(self._settings.data)
+        sent_log.begin()
+        async with connected(self._settings.nats_url) as bus:
+            if lost := await sent_log.play_back(bus, UNFLUSHED_MINUTES):
+                say(f"The record had lost {lost} sent writes. They are back, and won't run again.")
 
     def _start_workers(self, name: str, settings: Settings) -> None:
         for _ in range(self._copies[name]):
