@@ -9,6 +9,7 @@ import jmespath
 
 from reach.contracts import wire
 from reach.contracts.codes import ReachError
+from reach.summarizer.columns import name_of
 from tests.bench.o200k import true_tokens
 from tests.support.results import (
     check_facts,
@@ -54,7 +55,7 @@ def questions(value, facts, pick):
     naming = [f for f, c in columns.items() if len(set(c)) == len(rows)]
 
     def told(field):
-        return facts["fields"].get(".".join(map(str, field)), {})
+        return facts["fields"].get(name_of(field), {})
 
     def where(field, wanted):
         return f"{base}[?@{written(field)} == {literal(wanted)}]"
@@ -75,8 +76,14 @@ def questions(value, facts, pick):
             yield "sum", sum(columns[field]), told(field).get("sum"), {"query": query}
         if grouping:
             field = pick.choice(grouping)
-            counts = Counter(map(label, columns[field]))
-            yield "group", counts, told(field).get("counts"), {"group_by": f"@{written(field)}"}
+            counts, by = Counter(map(label, columns[field])), {"group_by": f"@{written(field)}"}
+            yield "group", counts, told(field).get("counts"), by | {"sum": []}
+            if numeric:
+                summed, sums = pick.choice(numeric), {}
+                for row in rows:
+                    if field in row and summed in row:
+                        sums[label(row[field])] = sums.get(label(row[field]), 0) + row[summed]
+                yield "group sum", sums, None, by | {"sum": [name_of(summed)]}
         if naming:
             row, key = pick.choice(rows), pick.choice(naming)
             field = pick.choice(list(row))
@@ -89,9 +96,12 @@ def answer(ask, args):
         found = ask(**args)["value"]
     except ReachError:
         return None
-    if "group_by" in args:
-        return {label(g.get("key")): g.get("count") for g in found if g.get("key") is not None}
-    return found
+    if "group_by" not in args:
+        return found
+    groups = {label(group["key"]): group for group in found if group.get("key") is not None}
+    if not args["sum"]:
+        return {key: group.get("count") for key, group in groups.items()}
+    return {key: group["sum"][args["sum"][0]] for key, group in groups.items() if "sum" in group}
 
 
 def main():
@@ -123,8 +133,10 @@ def main():
     )
     for kind, count in asked.items():
         print(
-            f"{kind:8} {answered[kind]} of {count} exact, {by_summary[kind]} by the summary alone"
+            f"{kind:9} {answered[kind]} of {count} exact, {by_summary[kind]} by the summary alone"
         )
+    assert longest_sentence <= 50 and fullest_page <= BUDGETS[-1]
+    assert all(tokens <= budget for budget, tokens in fullest.items())
     print(f"questions: {answered.total() / asked.total():.1%} of {asked.total()} answered exactly")
 
 

@@ -245,6 +245,16 @@ def test_search_and_groups(ask):
         }
 
 
+def test_groups_sum_only_the_fields_that_are_named():
+    rows = [{"kind": n % 2, "units": n, "cost": {"net": 2 * n}} for n in range(4)]
+    ask = finder(as_payload(rows))
+    assert ask(group_by="kind", sum=[])["value"] == [{"key": 0, "count": 2}, {"key": 1, "count": 2}]
+    groups = ask(group_by="kind", sum=["cost.net"])["value"]
+    assert [group["sum"] for group in groups] == [{"cost.net": 4}, {"cost.net": 8}]
+    with pytest.raises(ReachError, match=r"No field 'unit' holds numbers.*units"):
+        ask(group_by="kind", sum=["unit"])
+
+
 def test_paging_without_a_query_goes_through_the_records(ask):
     seen, offset = [], 0
     while offset is not None:

@@ -109,6 +109,7 @@ class AsyncClient:
         *,
         search: str | None = None,
         group_by: str | None = None,
+        sum: list[str] | None = None,
         offset: int | None = None,
         limit: int | None = None,
         **options: Unpack[Options],
@@ -118,6 +119,7 @@ class AsyncClient:
             "query": query,
             "search": search,
             "group_by": group_by,
+            "sum": sum,
             "offset": offset,
             "limit": limit,
         }

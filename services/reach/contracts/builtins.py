@@ -87,6 +87,11 @@ BUILTINS = {
             },
             search={"type": "string", "description": "Keeps the records or lines with this text."},
             group_by={"type": "string", "description": "A field to count and sum the records by."},
+            sum={
+                "type": "array",
+                "items": _TEXT,
+                "description": "With group_by, the only fields to sum. [] fits more groups.",
+            },
             offset={"type": "integer", "minimum": 0, "description": "The last next_offset."},
             limit={"type": "integer", "minimum": 1, "description": "The most items on a page."},
         ),

@@ -23,7 +23,7 @@ class _Open:
 
     name: str
     value: Any
-    selections: dict[tuple[str, ...], Selection] = field(default_factory=dict)
+    selections: dict[object, Selection] = field(default_factory=dict)
 
 
 _open: list[_Open] = []
@@ -37,20 +37,24 @@ def find(name: str, payload: Payload | None, args: dict[str, Any], budget: int) 
             return None
         _open.append(_Open(name, read(payload)))
     [result] = _open
-    query, search, group_by = asked = tuple(
-        args.get(name) or "" for name in ("query", "search", "group_by")
-    )
+    query, search, group_by = (args.get(name) or "" for name in ("query", "search", "group_by"))
+    sums = tuple(args["sum"]) if "sum" in args else None
+    if sums and not group_by:
+        raise ReachError(Code.BAD_ARGS, "'sum' needs group_by. For one total, query sum(...).")
+    asked = query, search, group_by, sums
     offset, limit = int(args.get("offset") or 0), int(args.get("limit") or 0)
     if not any(asked) and not offset and not limit:
         whole = page_of(Selection(result.value, "@"), 0, None, budget)
         if whole.next_offset is None and whole.abridged is None:
             return wire.encode(whole)
     if asked not in result.selections:
-        result.selections = {asked: select(result.value, query, search, group_by)}
+        result.selections = {asked: select(result.value, *asked)}
     return wire.encode(page_of(result.selections[asked], offset, limit, budget))
 
 
-def select(whole: Any, query: str, search: str, group_by: str) -> Selection:
+def select(
+    whole: Any, query: str, search: str, group_by: str, sums: tuple[str, ...] | None
+) -> Selection:
     if query:
         chosen = Selection(Query(query)(whole), query)
         if not chosen.value and _compares_with_field(query):
@@ -73,4 +77,4 @@ def select(whole: Any, query: str, search: str, group_by: str) -> Selection:
             return matching_places(whole, search)
     elif search:
         return (matching_lines if isinstance(value, str) else matching_places)(value, search)
-    return group(chosen.value, group_by) if group_by else chosen
+    return group(chosen.value, group_by, sums) if group_by else chosen

@@ -1,6 +1,7 @@
 """Counts and sums records by the value of a field."""
 
 from collections import Counter
+from collections.abc import Collection
 from decimal import Decimal, localcontext
 from typing import Any
 
@@ -16,13 +17,19 @@ from reach.summarizer.records import path_of
 _MOST_SUMS = 16
 
 
-def group(records: list[Any] | dict[str, Any], by: str) -> Selection:
+def group(records: list[Any] | dict[str, Any], by: str, named: tuple[str, ...] | None) -> Selection:
     """The largest group first. `by` is a field as the facts name it, or a JMESPath expression."""
     tallies, _ = tally(records)
     fields = {name_of(field): field for field in tallies}
     key_of = Query(path_of(fields[by]) if by in fields else by)
     summable = [f for f, tallied in tallies.items() if tallied.is_summable and f != fields.get(by)]
-    summed = set(sorted(summable, key=len)[:_MOST_SUMS])
+    if named is None:
+        summed = set(sorted(summable, key=len)[:_MOST_SUMS])
+    else:
+        numeric = {name: field for name, field in fields.items() if tallies[field].is_numeric}
+        if (unknown := next((n for n in named if n not in numeric), None)) is not None:
+            raise _no_field(f"No field '{unknown[:100]}' holds numbers.", unknown, numeric)
+        summed = {numeric[name] for name in named}
     keys: dict[object, Any] = {}
     counts: Counter[object] = Counter()
     sums: dict[object, dict[str, Any]] = {}
@@ -36,15 +43,19 @@ def group(records: list[Any] | dict[str, Any], by: str) -> Selection:
             if field in summed:
                 _add(sums, name_of(field), identities, values)
     if by not in fields and list(keys.values()) == [None]:
-        advice = did_you_mean(by, fields) or f" Some fields: {', '.join(list(fields)[:12])[:300]}."
-        raise ReachError(Code.BAD_ARGS, f"No record has a field '{by[:100]}'.{advice}")
+        raise _no_field(f"No record has a field '{by[:100]}'.", by, fields)
     groups = [
         {"key": keys[identity], "count": count}
         | ({"sum": sums[identity]} if identity in sums else {})
         for identity, count in counts.most_common()
     ]
-    hint = f"Only {_MOST_SUMS} fields are summed. For others, select them with a query."
-    return Selection(groups, hint=hint if len(summable) > _MOST_SUMS else None)
+    hint = f"Only {_MOST_SUMS} fields are summed. Name others in 'sum'."
+    return Selection(groups, hint=hint if named is None and len(summable) > _MOST_SUMS else None)
+
+
+def _no_field(message: str, name: str, fields: Collection[str]) -> ReachError:
+    some = f" Some fields: {', '.join(list(fields)[:12])[:300]}." if fields else ""
+    return ReachError(Code.BAD_ARGS, message + (did_you_mean(name, fields) or some))
 
 
 def _identity(key: Any) -> object:
