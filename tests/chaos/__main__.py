@@ -1,0 +1,86 @@
+"""A chaos run, with its figures. The full one: `--calls 100000 --faults 120`."""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import uvloop
+
+from reach.contracts.limits import RESEND_SECONDS
+from tests.chaos.faults import FAULTS
+from tests.chaos.run import Run
+from tests.chaos.world import DEADLINE_SECONDS, running_world
+
+_PROMISED_SECONDS = 3
+
+
+def schedule(names, count, random):
+    """Every fault once, in a random order, before any comes again."""
+    rounds = (random.sample(names, len(names)) for _ in range(count // len(names) + 1))
+    return [name for order in rounds for name in order][:count]
+
+
+def is_late(each, blows):
+    """A try that a fault held up may only be admitted by the first resend after it."""
+    held_up = [b.ended + RESEND_SECONDS for b in blows if b.began < each.started < b.ended + 1]
+    returned = [b.ended for b in blows if b.began < each.ended]
+    due = max([each.started, *held_up]) + DEADLINE_SECONDS
+    return each.ended > max([due, *returned]) + _PROMISED_SECONDS
+
+
+def report(run, violations):
+    tries = [each for call in run.calls for each in call.tries if each.ended]
+    writes = [call for call in run.calls if call.is_write]
+    unknown = sum(call.tries[-1].code == "outcome_unknown" for call in writes)
+    codes = Counter(str(call.tries[-1].code) for call in run.calls)
+    print(f"\n{len(run.calls)} calls in {len(tries)} tries, {len(run.blows)} faults")
+    print("last answers:", ", ".join(f"{count} {code}" for code, count in codes.most_common()))
+    shares = f"{unknown / len(run.calls):.2%} of calls, {unknown / len(writes):.2%} of writes"
+    print("outcome_unknown:", shares)
+    late = sum(is_late(each, run.blows) for each in tries)
+    print(f"answered later than promised: {late}")
+    recoveries = defaultdict(list)
+    for blow in run.blows:
+        recoveries[blow.fault].append(blow.recovery_seconds)
+    print(f"\n{'seconds to recover from':28} times median  worst")
+    for name, seconds in sorted(recoveries.items()):
+        print(f"{name:28} {len(seconds):5} {median(seconds):6.1f} {max(seconds):6.1f}")
+    shown = Counter()
+    for violation in violations:
+        began = violation.call.tries[0].ended or violation.call.tries[0].started
+        fault = next((b.fault for b in reversed(run.blows) if b.began < began), "no fault")
+        shown[kind := f"{violation.rule} after {fault}"] += 1
+        if shown[kind] <= 2:
+            print(f"\nafter {fault}, {violation}")
+    print(f"\n{len(violations)} violations", dict(shown) or "")
+    return 1 if violations or late else 0
+
+
+async def main(options, folder):
+    names = options.only or list(FAULTS)
+    faults = schedule(names, options.faults or len(names), Random(options.seed))
+    async with running_world(folder) as world:
+        run = Run(world, options.seed, options.rate)
+        violations = await run.carry_out(
+            faults,
+            options.calls,
+            lambda blow: print(f"{blow.fault}: {blow.recovery_seconds:.1f} s", file=sys.stderr),
+        )
+    return report(run, violations)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--calls", type=int, default=0, help="go on until so many were made")
+    parser.add_argument("--rate", type=float, default=180, help="calls a second")
+    parser.add_argument("--faults", type=int, help="how many; each kind once by default")
+    parser.add_argument("--only", nargs="+", choices=FAULTS, metavar="FAULT")
+    parser.add_argument("--keep", type=Path, help="a new folder for the data and the logs")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(uvloop.run(main(arguments, arguments.keep or Path(scratch))))

@@ -1,0 +1,82 @@
+"""The faults, by name. Each returns once its cause is gone, and leaves recovery to Reach."""
+
+import asyncio
+import os
+import signal
+from contextlib import AsyncExitStack
+from functools import partial
+
+WORKERS = ("guard", "executor", "door", "summarizer", "prober", "auditor")
+_WIRES = ("services-nats", "services-redis", "executors-upstream", "clients-nats", "clients-door")
+
+
+def _pid(name, world, random):
+    if name == "redis":
+        return world.servers.redis.process.pid
+    if name == "nats":
+        return random.choice(world.servers.nats).process.pid
+    return random.choice(world.stack.run["pids"][name])
+
+
+async def _signal(number, name, world, random):
+    os.kill(_pid(name, world, random), number)
+
+
+async def _kill_every(name, world, _):
+    world.stack.kill(name)
+
+
+async def _pause(name, world, random):
+    """For about as long as resends, leases and timeouts take, since the races lie there."""
+    pid = _pid(name, world, random)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        await asyncio.sleep(random.uniform(2, 4.5))
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+async def _restart(servers, random, meanwhile=lambda: None):
+    for server in servers:
+        await server.kill()
+    meanwhile()
+    await asyncio.sleep(random.uniform(0, 2.5))
+    await asyncio.gather(*(server.start() for server in servers))
+
+
+async def _restart_nats(world, random):
+    await _restart(world.servers.nats, random)
+
+
+async def _restart_redis(world, random):
+    await _restart([world.servers.redis], random)
+
+
+async def _wipe_redis(world, random):
+    await _restart([world.servers.redis], random, world.servers.redis.lose_data)
+
+
+async def _cut(wire, world, random):
+    async with AsyncExitStack() as cuts:
+        for proxy in world.wires[wire]:
+            await cuts.enter_async_context(proxy.cut())
+        await asyncio.sleep(random.uniform(0, 2))
+
+
+async def _silence(wire, world, _):
+    for proxy in world.wires[wire]:
+        proxy.silence()
+
+
+FAULTS = {
+    **{f"kill-{name}": partial(_signal, signal.SIGKILL, name) for name in WORKERS},
+    **{f"kill-every-{name}": partial(_kill_every, name) for name in ("guard", "executor")},
+    **{f"stop-{name}": partial(_signal, signal.SIGTERM, name) for name in WORKERS[:4]},
+    **{f"pause-{name}": partial(_pause, name) for name in (*WORKERS, "redis", "nats")},
+    "restart-nats": _restart_nats,
+    "restart-redis": _restart_redis,
+    "wipe-redis": _wipe_redis,
+    **{f"cut-{wire}": partial(_cut, wire) for wire in _WIRES},
+    **{f"silence-{wire}": partial(_silence, wire) for wire in _WIRES if wire.endswith("nats")},
+    "silence-services-redis": partial(_silence, "services-redis"),
+}

@@ -1,0 +1,10 @@
+"""With this folder on PYTHONPATH, every message gets a ledger entry of its own.
+
+No repeat is then recognized, which the checker must notice.
+"""
+
+import os
+
+from reach.runtime import ledger
+
+ledger.entry_key = lambda *_: f"call:{os.urandom(16).hex()}"

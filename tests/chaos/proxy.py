@@ -1,0 +1,87 @@
+"""A TCP proxy on loopback that can break what passes through it."""
+
+import asyncio
+from contextlib import asynccontextmanager, suppress
+
+from reach.cli.stack.servers import LOOPBACK
+
+
+class _End(asyncio.Protocol):
+    def __init__(self, ends, peer=None):
+        self._ends, self.peer, self.is_silenced = ends, peer, False
+
+    def connection_made(self, transport):
+        self.transport = transport
+        self._ends.add(self)
+
+    def data_received(self, data):
+        if not (self.is_silenced or self.peer.transport.is_closing()):
+            self.peer.transport.write(data)
+
+    def connection_lost(self, _):
+        self._ends.discard(self)
+        if self.peer and not self.is_silenced:
+            self.peer.transport.close()
+
+
+class _NearEnd(_End):
+    def __init__(self, ends, port):
+        super().__init__(ends)
+        self._port, self._early = port, []
+
+    def connection_made(self, transport):
+        super().connection_made(transport)
+        self._dialing = asyncio.create_task(self._dial())
+
+    def data_received(self, data):
+        if self.peer:
+            super().data_received(data)
+        else:
+            self._early.append(data)
+
+    async def _dial(self):
+        with suppress(OSError):
+            _, self.peer = await asyncio.get_running_loop().create_connection(
+                lambda: _End(self._ends, self), LOOPBACK, self._port
+            )
+        if self.peer is None:
+            self.transport.abort()
+        elif self.transport.is_closing():
+            self.peer.transport.abort()
+        else:
+            super().data_received(b"".join(self._early))
+
+
+class Proxy:
+    def __init__(self, target_port):
+        self.port = 0
+        self._target_port = target_port
+        self._ends = set()
+
+    async def __aenter__(self):
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: _NearEnd(self._ends, self._target_port), LOOPBACK, self.port, backlog=2048
+        )
+        self.port = self._server.sockets[0].getsockname()[1]
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+        for end in list(self._ends):
+            end.transport.abort()
+
+    def silence(self):
+        """The open connections stay open and carry nothing, as after a firewall forgot them."""
+        for end in self._ends:
+            end.is_silenced = True
+
+    @asynccontextmanager
+    async def cut(self):
+        """Loses what is on the wire for a moment, resets the connections, and refuses new ones."""
+        self.silence()
+        await asyncio.sleep(0.2)
+        await self.__aexit__()
+        try:
+            yield
+        finally:
+            await self.__aenter__()

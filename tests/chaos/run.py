@@ -1,0 +1,98 @@
+"""One chaos run: calls at a steady rate, one fault after another, then the check."""
+
+import asyncio
+import itertools
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+
+import aiohttp
+
+from tests.chaos.checker import check
+from tests.chaos.faults import FAULTS
+from tests.chaos.traffic import Call, make, random_call
+from tests.support.stack import eventually
+
+_PROBE_SECONDS = 0.25
+
+
+@dataclass
+class Blow:
+    fault: str
+    began: float
+    ended: float
+    # From its end until every service works again.
+    recovery_seconds: float
+
+
+@dataclass
+class Run:
+    world: object
+    seed: int
+    rate: float
+    calls: list = field(default_factory=list)
+    blows: list = field(default_factory=list)
+
+    async def carry_out(self, faults, least_calls=0, on_blow=lambda _: None):
+        """Returns the violations."""
+        async with asyncio.TaskGroup() as self._group:
+            await self._recover()
+            striking = self._group.create_task(self._strike(faults, on_blow))
+            random, start = Random(self.seed), time.monotonic()
+            for number in itertools.count():
+                if striking.done() and number >= least_calls:
+                    break
+                await asyncio.sleep(start + number / self.rate - time.monotonic())
+                self._group.create_task(self._make(random_call(number, random)))
+        # A final event follows its answer where the stream was out of reach.
+        with suppress(AssertionError):
+            await eventually(self._is_all_recorded, 20)
+        return await self._violations()
+
+    async def _violations(self):
+        return check(self.calls, self.world.requests, await self.world.audit())
+
+    async def _is_all_recorded(self):
+        return all(found.rule != "no final event" for found in await self._violations())
+
+    async def _make(self, call):
+        self.calls.append(call)
+        await make(self.world, call)
+
+    async def _strike(self, faults, on_blow):
+        random = Random(self.seed)
+        for name in faults:
+            await asyncio.sleep(random.uniform(1, 2))
+            began = time.monotonic()
+            await FAULTS[name](self.world, random)
+            ended = time.monotonic()
+            await self._recover()
+            self.blows.append(Blow(name, began, ended, time.monotonic() - ended))
+            on_blow(self.blows[-1])
+
+    async def _recover(self):
+        """Starts a probe again and again, since one that a fault caught may be slow to fail."""
+        recovered = asyncio.Event()
+        async with asyncio.timeout(120):
+            while not recovered.is_set():
+                self._group.create_task(self._probe(recovered))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(recovered.wait(), _PROBE_SECONDS)
+
+    async def _probe(self, recovered):
+        """Needs every service, both ways in, both servers and the upstream."""
+        name = f"probe{len(self.calls)}-{time.monotonic_ns()}"
+        calls = Call(f"{name}w", "write", "nats"), Call(f"{name}r", "long_read", "http")
+        status, *_ = await asyncio.gather(
+            self.world.clients["http"].call("tool_status", {"tool": "read"}),
+            *map(self._make, calls),
+        )
+        if not status.ok or [call.tries[0].code for call in calls] != ["ok", "summarized"]:
+            return
+        with suppress(aiohttp.ClientError):
+            while not recovered.is_set():
+                code, found = await self.world.stack.admin("GET", f"audit?call_id={name}r")
+                if code == 200 and found["events"]:
+                    recovered.set()
+                await asyncio.sleep(_PROBE_SECONDS / 2)
