@@ -45,10 +45,11 @@ def report(run, violations):
     print(f"answered later than promised: {late}")
     recoveries = defaultdict(list)
     for blow in run.blows:
-        recoveries[blow.fault].append(blow.recovery_seconds)
-    print(f"\n{'seconds to recover from':28} times median  worst")
-    for name, seconds in sorted(recoveries.items()):
-        print(f"{name:28} {len(seconds):5} {median(seconds):6.1f} {max(seconds):6.1f}")
+        recoveries[blow.fault].append(blow)
+    print(f"\n{'seconds to recover from':28} times median  worst  until searchable")
+    for name, blows in sorted(recoveries.items()):
+        seconds, indexed = [b.recovery_seconds for b in blows], max(b.audit_seconds for b in blows)
+        print(f"{name:28} {len(blows):5} {median(seconds):6.1f} {max(seconds):6.1f} {indexed:6.1f}")
     shown = Counter()
     for violation in violations:
         began = violation.call.tries[0].ended or violation.call.tries[0].started

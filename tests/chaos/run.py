@@ -5,6 +5,7 @@ import itertools
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 
 import aiohttp
@@ -22,8 +23,9 @@ class Blow:
     fault: str
     began: float
     ended: float
-    # From its end until every service works again.
+    # From its end until calls of every kind succeed, and until those can be found in the audit.
     recovery_seconds: float
+    audit_seconds: float
 
 
 @dataclass
@@ -67,32 +69,34 @@ class Run:
             began = time.monotonic()
             await FAULTS[name](self.world, random)
             ended = time.monotonic()
-            await self._recover()
-            self.blows.append(Blow(name, began, ended, time.monotonic() - ended))
+            call_id = await self._recover()
+            recovery = time.monotonic() - ended
+            await eventually(partial(self._is_indexed, call_id), 120)
+            self.blows.append(Blow(name, began, ended, recovery, time.monotonic() - ended))
             on_blow(self.blows[-1])
 
     async def _recover(self):
         """Starts a probe again and again, since one that a fault caught may be slow to fail."""
-        recovered = asyncio.Event()
+        recovered = asyncio.get_running_loop().create_future()
         async with asyncio.timeout(120):
-            while not recovered.is_set():
+            while not recovered.done():
                 self._group.create_task(self._probe(recovered))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(recovered.wait(), _PROBE_SECONDS)
+                await asyncio.wait([recovered], timeout=_PROBE_SECONDS)
+        return recovered.result()
 
     async def _probe(self, recovered):
-        """Needs every service, both ways in, both servers and the upstream."""
+        """Needs every service but the auditor, both ways in, both servers and the upstream."""
         name = f"probe{len(self.calls)}-{time.monotonic_ns()}"
         calls = Call(f"{name}w", "write", "nats"), Call(f"{name}r", "long_read", "http")
         status, *_ = await asyncio.gather(
             self.world.clients["http"].call("tool_status", {"tool": "read"}),
             *map(self._make, calls),
         )
-        if not status.ok or [call.tries[0].code for call in calls] != ["ok", "summarized"]:
-            return
+        codes = [status.code, *(call.tries[0].code for call in calls)]
+        if codes == ["ok", "ok", "summarized"] and not recovered.done():
+            recovered.set_result(calls[0].id)
+
+    async def _is_indexed(self, call_id):
         with suppress(aiohttp.ClientError):
-            while not recovered.is_set():
-                code, found = await self.world.stack.admin("GET", f"audit?call_id={name}r")
-                if code == 200 and found["events"]:
-                    recovered.set()
-                await asyncio.sleep(_PROBE_SECONDS / 2)
+            status, found = await self.world.stack.admin("GET", f"audit?call_id={call_id}")
+            return status == 200 and found["events"]

@@ -1,7 +1,6 @@
 """Carries calls over NATS, and resends each until its answer comes. The SDK and the door use it."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ from nats.aio.msg import Msg
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.limits import RESEND_SECONDS
 from reach.contracts.messages import code_of
-from reach.contracts.subjects import RESEND_HEADER
+from reach.contracts.names import new_id
+from reach.contracts.subjects import RESEND_HEADER, TRY_PREFIX
 
 OnProgress = Callable[[bytes], None]
 
@@ -50,7 +50,6 @@ class Courier:
     def __init__(self, connection: Client) -> None:
         self._connection = connection
         self._inbox = connection.new_inbox()
-        self._numbers = itertools.count()
         self._errands: dict[str, _Errand] = {}
 
     async def start(self) -> None:
@@ -69,7 +68,7 @@ class Courier:
 
         The message must name its call. `harmless` says that it is known to be a read.
         """
-        reply = f"{self._inbox}.{next(self._numbers)}"
+        reply = f"{self._inbox}.{TRY_PREFIX}{new_id()}"
         errand = self._errands[reply] = _Errand(on_progress, time.monotonic())
         loop = asyncio.get_running_loop()
         try:

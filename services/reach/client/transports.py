@@ -53,6 +53,8 @@ class NatsTransport:
                 inbox_prefix=subjects.replies(self._agent),
                 max_reconnect_attempts=-1,
                 reconnect_time_wait=0.2,  # type: ignore[arg-type]
+                ping_interval=1,
+                max_outstanding_pings=3,
                 error_cb=note,
             )
         )

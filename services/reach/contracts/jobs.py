@@ -128,6 +128,19 @@ def outcome_unknown(job: Job, cause: str) -> ReachError:
     )
 
 
+def no_executor(job: Job) -> ReachError:
+    message = f"No executor serves the pool '{job.pool}', so '{job.tool}' was not run."
+    return ReachError(Code.UNAVAILABLE, message, retry_after_ms=1000)
+
+
+def overloaded(job: Job, wait_ms: int) -> ReachError:
+    message = (
+        f"'{job.tool}' has more calls waiting than it can serve before this one's deadline, "
+        "so it was not run. Try again later."
+    )
+    return ReachError(Code.UNAVAILABLE, message, retry_after_ms=max(wait_ms, 100))
+
+
 def too_late(job: Job, *, started: bool) -> ReachError:
     """What to say of a call whose deadline passed."""
     if started and job.is_write:

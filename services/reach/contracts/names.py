@@ -22,6 +22,11 @@ def new_id() -> str:
     return f"{int(time.time()) & 0xFFFFFF:06x}{os.urandom(9).hex()}"
 
 
+def age_of(new: str) -> int:
+    """The seconds since `new_id` made this one. One from the future seems very old."""
+    return (int(time.time()) - int(new[:6], 16)) & 0xFFFFFF
+
+
 def auto_call_id() -> str:
     return AUTO_PREFIX + new_id()
 

@@ -27,6 +27,8 @@ CONSUMER_CREATION = (
 
 # Marks a repeat of a message that got no answer yet, as opposed to a new try.
 RESEND_HEADER = "Reach-Resend"
+# A reply subject whose last token is this and a `new_id` belongs to one try and its resends.
+TRY_PREFIX = "try-"
 
 
 def call(agent: str, tool: str) -> str:

@@ -51,6 +51,9 @@ class Deliveries:
         return _CAPACITY - len(self._by_id)
 
     def receive(self, message: Msg) -> None:
+        if not message.data:  # a blank, by which a guard kept a refused call out of the queue
+            self._worker.spawn(self._bus.notify(message.reply))
+            return
         job = wire.decode(message.data, Job)
         if held := self._by_id.get(job.id):
             if message.metadata.sequence.stream != held.message.metadata.sequence.stream:

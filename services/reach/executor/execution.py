@@ -1,5 +1,6 @@
 """Takes one job through the ledger: claim it, record a write, run it, settle it."""
 
+import time
 from functools import partial
 
 from msgspec.structs import replace
@@ -43,11 +44,13 @@ class Execution:
             return await self._end_unclaimed(job, ReachError(Code.UNAVAILABLE, message))
         lane = self._lanes.of(tool)
         if not await lane.enter(job):
-            return await self._end_unclaimed(job, too_late(job, started=False))
+            return await self._end_unclaimed(job, lane.refusal(job))
         try:
             step = await lane.claim(job, partial(self._claim, job, tool))
             if step.verdict in ("yours", "inherited"):
+                started = time.monotonic()
                 await self._run(job, tool, step)
+                lane.holds.append(time.monotonic() - started)
             elif step == NO_SLOT:
                 return await self._end_unclaimed(job, too_late(job, started=False))
             elif step.verdict == "lost":
@@ -59,6 +62,12 @@ class Execution:
             return step.verdict != "taken"
         finally:
             lane.leave()
+
+    async def report_paces(self) -> None:
+        """Lets guards refuse at once the calls that would wait past their deadline."""
+        for lane in self._lanes.all():
+            if seconds := lane.measure():
+                await self._ledger.note_pace(lane.tool, seconds)
 
     def _remember(self, catalog: Catalog) -> None:
         self._catalogs = (catalog, *self._catalogs[:2])
@@ -147,4 +156,7 @@ class Execution:
             # What happened is known, so the caller need not wait for Redis to come back.
             await outcomes.announce(audited, result, encoded, (), trail)
             step = await insist(settle, _SETTLE_PATIENCE_SECONDS)
-        await outcomes.announce_settled(audited, step, result, encoded, trail)
+            for waiter in step.waiters:
+                await self._worker.bus.notify(waiter, encoded)
+        else:
+            await outcomes.announce_settled(audited, step, result, encoded, trail)

@@ -1,37 +1,87 @@
 """Parks calls for each tool until it has a slot, so that a slow tool delays no other."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
+from statistics import fmean, median
 from weakref import WeakValueDictionary
 
 from reach.contracts.clock import seconds_until
-from reach.contracts.jobs import Job
+from reach.contracts.codes import ReachError
+from reach.contracts.jobs import Job, overloaded, too_late
 from reach.contracts.tools import Tool
 from reach.runtime.ledger import Step
 
 _POLL_SECONDS = 0.01
+_ENOUGH_SAMPLES = 8
 NO_SLOT = Step("no_slot")
+
+
+def _expire(turn: asyncio.Future[bool]) -> None:
+    if not turn.done():
+        turn.set_result(False)
 
 
 class Lane:
     """The ledger counts slots over all executors; this keeps one from asking in vain."""
 
-    def __init__(self, concurrency: int) -> None:
-        self._places = asyncio.Semaphore(concurrency)
+    def __init__(self, tool: Tool) -> None:
+        self.tool = tool
+        # For how many seconds the latest calls held their slot.
+        self.holds: deque[float] = deque(maxlen=64)
+        self._usual_hold = 0.0
+        self._free = tool.concurrency
+        # By agent, the next to be served first.
+        self._parked: dict[str, deque[tuple[Job, asyncio.Future[bool]]]] = {}
         self._front = asyncio.Lock()
 
     async def enter(self, job: Job) -> bool:
-        """False if the deadline came first. Otherwise `leave` must follow."""
-        if not self._places.locked():
-            return await self._places.acquire()
+        """False if its turn did not come in time. Otherwise `leave` must follow."""
+        if self._free:
+            self._free -= 1
+            return True
+        loop = asyncio.get_running_loop()
+        turn: asyncio.Future[bool] = loop.create_future()
+        line = self._parked.setdefault(job.caller.agent, deque())
+        line.append((job, turn))
+        timer = loop.call_later(seconds_until(job.deadline), _expire, turn)
         try:
-            async with asyncio.timeout(seconds_until(job.deadline)):
-                return await self._places.acquire()
-        except TimeoutError:
-            return False
+            return await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled() and turn.result():
+                self.leave()
+            raise
+        finally:
+            timer.cancel()
+            while line and line[0][1].done():
+                line.popleft()
 
     def leave(self) -> None:
-        self._places.release()
+        """Hands the place to the next agent's oldest call that still has time to finish."""
+        while self._parked:
+            agent = next(iter(self._parked))
+            line = self._parked.pop(agent)
+            while line:
+                job, turn = line.popleft()
+                if not turn.done():
+                    turn.set_result(seconds_until(job.deadline) > self._usual_hold)
+                    if turn.result():
+                        self._parked[agent] = line
+                        return
+        self._free += 1
+
+    def refusal(self, job: Job) -> ReachError:
+        """What to say of a call that `enter` turned away."""
+        if seconds_until(job.deadline) <= _POLL_SECONDS:
+            return too_late(job, started=False)
+        return overloaded(job, int(self._usual_hold * 1000))
+
+    def measure(self) -> float | None:
+        """The mean of `holds`, while calls are waiting."""
+        if len(self.holds) < _ENOUGH_SAMPLES or not (self._parked or self._front.locked()):
+            return None
+        self._usual_hold = median(self.holds)
+        return fmean(self.holds)
 
     async def claim(self, job: Job, ask_ledger: Callable[[], Awaitable[Step]]) -> Step:
         """The ledger's verdict, which is `NO_SLOT` only once the deadline has passed."""
@@ -50,4 +100,7 @@ class Lanes:
 
     def of(self, tool: Tool) -> Lane:
         key = tool.name, tool.concurrency
-        return self._lanes.get(key) or self._lanes.setdefault(key, Lane(tool.concurrency))
+        return self._lanes.get(key) or self._lanes.setdefault(key, Lane(tool))
+
+    def all(self) -> list[Lane]:
+        return list(self._lanes.values())

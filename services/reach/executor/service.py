@@ -30,6 +30,7 @@ async def start(worker: Worker) -> None:
     await insist(beat, 30)
     worker.every(0.4, beat)
     worker.every(0.1, deliveries.touch)
+    worker.every(0.1, execution.report_paces)
     await worker.listen(subjects.CANCELLED, deliveries.cancel, every_copy=True)
 
     async def serve(queue: str) -> None:

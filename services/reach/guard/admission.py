@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable
-from reach.contracts.jobs import Job
+from reach.contracts.jobs import Job, no_executor, overloaded
 from reach.contracts.limits import MAX_WAITING_CALLS
 from reach.contracts.terms import Terms
 from reach.contracts.tools import Tool
 from reach.core.approvals import needs_approval
 from reach.guard.approvals import Approvals
-from reach.guard.queue import enqueue
+from reach.guard.queue import bar, enqueue
 from reach.guard.quotas import over_budget, rate_limited
 from reach.runtime.bus import insist
 from reach.runtime.ledger import State, Step
@@ -26,23 +26,19 @@ class Admission:
 
     async def admit(self, job: Job, tool: Tool, terms: Terms | None, *, resend: bool) -> None:
         encoded = wire.encode(job)
-        try:
-            # Safe to repeat: if the first try did run, the next finds the call admitted.
-            step = await insist(
-                lambda: self._ledger.admit(job, encoded, tool, terms, resend=resend), 1
-            )
-        except Unreachable as error:
-            self._worker.background(self._withdraw(job, error))
-            raise
+        # Safe to repeat: if the first try did run, the next finds the call admitted.
+        step = await insist(lambda: self._ledger.admit(job, encoded, tool, terms, resend=resend), 1)
         if step.verdict == "new" and job.approval:
             self._approvals.announce(job)
             await self._answer_held(job, job)
         elif step.verdict == "new":
-            await enqueue(self._bus, job, encoded)
+            await enqueue(self._bus, job, encoded, again=resend)
             if job.is_async:
                 await self._bus.notify(job.reply, wire.encode(job.pending()))
         elif refusal := _refusal(job, step, terms):
-            raise refusal
+            # A stalled guard may yet get to the first message, which must then not run.
+            if not resend or await self._withdraw(job, refusal):
+                raise refusal
         else:
             await self._answer_repeat(job, step, resend=resend)
 
@@ -52,6 +48,15 @@ class Admission:
         if step.verdict != "absent":
             await self._answer_repeat(job, step, resend=resend)
         return step.verdict != "absent"
+
+    async def give_up(self, job: Job, error: Unreachable, *, resend: bool) -> None:
+        """Refuses a call for want of the ledger, unless another of its messages may run a write."""
+        if job.is_write and (resend or not await bar(self._bus, job)):
+            return
+        # A script that timed out may still have admitted it.
+        self._worker.background(self._withdraw_later(job, error))
+        result = job.failure(error)
+        await self._worker.outcomes.announce(job, result, wire.encode(result))
 
     async def _answer_held(self, job: Job, waiting: Job) -> None:
         result = needs_approval(waiting, self._worker.registry.catalog)
@@ -79,22 +84,25 @@ class Admission:
         if step.verdict == "admitted":
             await enqueue(self._bus, first, step.value, again=True)
 
-    async def _withdraw(self, job: Job, error: ReachError) -> None:
-        """A script that timed out may still have admitted the call that is being refused."""
+    async def _withdraw_later(self, job: Job, error: ReachError) -> None:
+        with suppress(Unreachable):
+            await insist(lambda: self._withdraw(job, error), 5)
+
+    async def _withdraw(self, job: Job, error: ReachError) -> bool:
+        """False if it has begun to run, or has ended."""
         told = wire.encode(job.failure(error))
         state: State = "held" if job.approval else "admitted"
-        with suppress(Unreachable):
-            step = await insist(
-                lambda: self._ledger.settle(job, told, free=True, expected=state), 5
-            )
-            for waiter in step.waiters:
-                await self._bus.notify(waiter, told)
+        step = await self._ledger.settle(job, told, free=True, expected=state)
+        for waiter in step.waiters:
+            await self._bus.notify(waiter, told)
+        return step.verdict in ("won", "stale")
 
 
 def _refusal(job: Job, step: Step, terms: Terms | None) -> ReachError | None:
     if step.verdict == "no_executor":
-        message = f"No executor serves the pool '{job.pool}', so '{job.tool}' can't run now."
-        return ReachError(Code.UNAVAILABLE, message, retry_after_ms=1000)
+        return no_executor(job)
+    if step.verdict == "overloaded":
+        return overloaded(job, int(step.value))
     if step.verdict == "full":
         message = (
             f"{MAX_WAITING_CALLS} calls are waiting for '{job.tool}' already. Try again later."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
-from reach.contracts.jobs import Job, too_late
+from reach.contracts.jobs import Job, no_executor, too_late
 from reach.runtime.ledger import Entry, State
 from reach.runtime.worker import Worker
 
@@ -45,6 +45,8 @@ async def _end(worker: Worker, entry: Entry, on_expiry: Callable[[Job], None]) -
         unanswered = ReachError(Code.REJECTED, "Nobody approved this call in time; it was not run.")
         if await close_call(worker, job, state, unanswered, free=False):
             on_expiry(job)
+    elif state == "admitted" and not await worker.ledger.is_served(job.pool):
+        await close_call(worker, job, state, no_executor(job), free=True)
     else:
         late = too_late(job, started=state != "admitted")
         await close_call(worker, job, state, late, free=state != "sent")

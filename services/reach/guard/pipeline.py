@@ -19,8 +19,9 @@ from reach.guard.builtins import run_builtin
 from reach.guard.decision import agent_of, authorize, prepare
 from reach.guard.discovery import unwrap_call, warn_of_stale_list
 from reach.guard.identity import identify
-from reach.guard.intake import blank_job, read_call
+from reach.guard.intake import blank_job, name_try, read_call
 from reach.guard.quotas import terms_of
+from reach.guard.turns import Turns, flooded
 from reach.guard.versions import explain_version
 from reach.runtime.ledger import entry_key
 from reach.runtime.worker import Worker
@@ -36,22 +37,28 @@ class Pipeline:
         self._worker = worker
         self._admission = admission
         self._deciding: set[str] = set()
+        self._turns = Turns()
         self._tracing = is_tracing()
 
     async def handle(self, envelope: Envelope, body: bytes, reply: str, *, resend: bool) -> None:
         if resend and reply in self._deciding and _is_own_reply(envelope, reply):
             await self._worker.bus.notify(reply)
             return
+        turn = self._turns.take(envelope.agent, len(body))
+        if turn is False and (resend or not self._turns.may_refuse()):
+            return
         job = blank_job(envelope, reply)
         if self._tracing or job.traceparent:
             join_trace(job, tracing=self._tracing)
         self._deciding.add(reply)
         try:
-            await self._decide(envelope, body, job, resend)
+            is_served = turn if isinstance(turn, bool) else await turn
+            await self._decide(envelope, body, job, resend, is_served=is_served)
         except Unreachable as error:
-            # The first message may have started a write, which must not be reported as failed.
-            if not (resend and job.is_write):
+            if job.version is None:
                 await self._answer(job, job.failure(error))
+            else:
+                await self._admission.give_up(job, error, resend=resend)
         except ReachError as error:
             await self._answer(job, job.failure(error))
         except Exception:
@@ -60,7 +67,9 @@ class Pipeline:
         finally:
             self._deciding.discard(reply)
 
-    async def _decide(self, envelope: Envelope, body: bytes, job: Job, resend: bool) -> None:
+    async def _decide(
+        self, envelope: Envelope, body: bytes, job: Job, resend: bool, *, is_served: bool
+    ) -> None:
         foreign = _take_foreign_reply(envelope, job)
         call = read_call(envelope, body, job)
         job.sent_args, job.is_async = call.args, bool(call.is_async)
@@ -68,6 +77,8 @@ class Pipeline:
             raise foreign
         agent = agent_of(self._worker.registry.catalog, job)
         job.caller = identify(agent, envelope, call)
+        if not is_served:
+            raise flooded()
         if job.tool == CALL_TOOL:
             unwrap_call(call, job)
         job.key = entry_key(job.caller, job.call_id)
@@ -80,6 +91,7 @@ class Pipeline:
             job.revision = self._worker.registry.catalog.revision
             await self._answer(job, await run_builtin(self._worker, job))
         else:
+            name_try(job)
             warn_of_stale_list(call, job)
             await self._admit(agent, call, job, resend, is_large=len(body) > _LARGE_BYTES)
 

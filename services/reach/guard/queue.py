@@ -12,10 +12,15 @@ async def enqueue(bus: Bus, job: Job, encoded: bytes, *, again: bool = False) ->
     """If the job is lost on the way, a resend queues it again or the sweeper ends it."""
     subject = subjects.work(job.pool)
     with suppress(Unreachable):
-        if again:
-            await bus.store(subject, encoded, once=job.id)
-        elif job.is_async or job.approval:
-            # Nobody will resend this one.
-            await insist(lambda: bus.store(subject, encoded), 5)
+        if again or job.is_async or job.approval:
+            # Nobody resends a call that was answered with `pending`.
+            await insist(lambda: bus.store(subject, encoded, once=job.id), 5)
         else:
             await bus.publish(subject, encoded)
+
+
+async def bar(bus: Bus, job: Job) -> bool:
+    """Keeps a resend from queueing the job, by queueing a blank in its name. False if too late."""
+    with suppress(Unreachable):
+        return await bus.store(subjects.work(job.pool), b"", once=job.id) is None
+    return False

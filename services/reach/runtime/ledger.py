@@ -14,7 +14,7 @@ from reach.contracts.messages import Caller, RawResult
 from reach.contracts.terms import Terms
 from reach.contracts.tools import Tool
 from reach.core.tokens import estimate_tokens
-from reach.runtime.redis import Redis, Script
+from reach.runtime.redis import PREFIX, Redis, Script
 
 State = Literal["held", "admitted", "running", "sent", "done"]
 
@@ -25,11 +25,11 @@ _LEASE_MS = 2500
 _POOL_SERVED_MS = 15_000
 _KEEP_READ_MS = 10_000
 
-_ADMIT = Script("entry", "held", "quotas", "admit")
+_ADMIT = Script("entry", "held", "quotas", "line", "admit")
 _RELEASE = Script("entry", "held", "release")
 _CLAIM = Script("claim")
 _RESTORE = Script("entry", "restore")
-_SETTLE = Script("held", "quotas", "settle")
+_SETTLE = Script("held", "quotas", "line", "settle")
 _LOOK = Script("entry", "look")
 _OVERDUE = Script("overdue")
 _RECORDED = Script("recorded")
@@ -75,19 +75,19 @@ def _usage(encoded: bytes, *, free: bool) -> tuple[int, int]:
 class Ledger:
     def __init__(self, redis: Redis) -> None:
         self._run = redis.run
+        self._command = redis.command
 
     async def admit(
         self, job: Job, encoded: bytes, tool: Tool, terms: Terms | None, *, resend: bool
     ) -> Step:
-        """`new`, or why not: `no_executor`, `full`, `rate_limited`, `over_budget` or `twin`.
+        """`new`, or why not: `no_executor`, `full`, `overloaded`, `twin`, or a limit's code.
 
         Where the id is taken, or the call joins its twin, it gives what `join` does.
         """
-        due, most_open = job.deadline + _SWEEP_AFTER_MS, MAX_WAITING_CALLS + tool.concurrency
-        if job.approval:
-            due, most_open = job.deadline, MAX_WAITING_CALLS
+        due = job.deadline if job.approval else job.deadline + _SWEEP_AFTER_MS
         stated = wire.encode(terms) if terms else ""
-        entry = (encoded, job.id, job.tool, job.pool, due, most_open, stated)
+        line = (tool.concurrency, MAX_WAITING_CALLS, job.caller.agent, job.deadline)
+        entry = (encoded, job.id, job.tool, job.pool, due, stated, *line)
         return _step(
             await self._run(_ADMIT, job.key, job.fingerprint, job.reply, int(resend), *entry)
         )
@@ -154,6 +154,15 @@ class Ledger:
 
     async def overdue(self, limit: int) -> list[Entry]:
         return [_entry(*entry) for entry in await self._run(_OVERDUE, "due", limit)]
+
+    async def note_pace(self, tool: Tool, seconds: float) -> None:
+        """How long a call holds one of the tool's slots, while others wait for one."""
+        await self._command("SET", f"{PREFIX}hold:{tool.name}", seconds * 1000, "PX", _LEASE_MS)
+
+    async def is_served(self, pool: str) -> bool:
+        """Whether one of the pool's executors has a lease right now."""
+        left_ms: int = await self._command("PTTL", f"{PREFIX}pool:{pool}")
+        return left_ms > _POOL_SERVED_MS - _LEASE_MS
 
     async def beat(self, executor: str, pool: str) -> None:
         await self._run(_BEAT, f"pool:{pool}", executor, _LEASE_MS, _POOL_SERVED_MS)

@@ -1,12 +1,14 @@
 -- Admits a call, unless its id is taken. With no job, it only looks.
 -- Returns {verdict, job or result}.
 local key = KEYS[1]
-local fingerprint, reply, resend, job, id, tool, pool, due, most_open, terms = unpack(ARGV)
+local fingerprint, reply, resend, job, id, tool, pool, due, terms = unpack(ARGV)
+local slots, most_waiting, agent, deadline = unpack(ARGV, 10)
 
-local state, known, stored_job, result, free =
-  unpack(redis.call('HMGET', key, 'state', 'fp', 'job', 'result', 'free'))
--- A resend asks about the try that it belongs to; it never starts another.
-if state and (not free or (resend == '1' and known == fingerprint)) then
+local state, known, stored_job, result, free, known_id =
+  unpack(redis.call('HMGET', key, 'state', 'fp', 'job', 'result', 'free', 'id'))
+-- A resend asks about the try that it belongs to; it never starts another. Nor does a first
+-- message that its resend has overtaken.
+if state and (not free or known_id == id or (resend == '1' and known == fingerprint)) then
   if known ~= fingerprint then return {'conflict'} end
   if state == 'done' then return {'done', result} end
   add_waiter(key, reply, resend == '1')
@@ -15,7 +17,7 @@ end
 if job == '' then return {'absent'} end
 
 terms = terms ~= '' and cjson.decode(terms)
-local hold = terms and terms.hold
+local hold, must_wait = terms and terms.hold, false
 if hold then
   local twin = redis.call('GET', PREFIX .. hold.twin)
   if twin then
@@ -23,10 +25,17 @@ if hold then
     return {hold.joins and 'held' or 'twin', redis.call('HGET', twin, 'job')}
   end
   local waiting = redis.call('ZCARD', PREFIX .. held_by_tool(tool))
-  if waiting >= tonumber(most_open) then return {'full'} end
+  if waiting >= tonumber(most_waiting) then return {'full'} end
 else
-  if redis.call('EXISTS', PREFIX .. 'pool:' .. pool) == 0 then return {'no_executor'} end
-  if tonumber(redis.call('HGET', OPEN, tool) or 0) >= tonumber(most_open) then return {'full'} end
+  -- After a loss of data no pool seems served for a moment, and a resend's write may be running.
+  if resend ~= '1' and redis.call('EXISTS', PREFIX .. 'pool:' .. pool) == 0 then
+    return {'no_executor'}
+  end
+  local waiting = (redis.call('HGET', OPEN, tool) or 0) - slots
+  must_wait = waiting >= 0
+  local refusal = must_wait and
+    line_refusal(tool, agent, waiting, tonumber(slots), tonumber(most_waiting), deadline)
+  if refusal then return refusal end
 end
 
 local now = terms and now_ms()
@@ -39,5 +48,6 @@ if hold then
   hold_entry(key, id, fingerprint, job, tool, due, hold)
 else
   open_entry(key, id, fingerprint, job, tool, due)
+  if must_wait then join_line(key, tool, agent, job) end
 end
 return {'new'}

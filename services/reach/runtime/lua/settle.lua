@@ -4,14 +4,14 @@ local key = KEYS[1]
 local id, fingerprint, result, keep_ms, free, count_unrun, expected, linger, ran = unpack(ARGV)
 local tokens, cost_nothing = ARGV[10], ARGV[11]
 
-local state, known_id, known, tool, stored, waiters =
-  unpack(redis.call('HMGET', key, 'state', 'id', 'fp', 'tool', 'result', 'waiters'))
+local state, known_id, known, tool, stored, waiters, in_line =
+  unpack(redis.call('HMGET', key, 'state', 'id', 'fp', 'tool', 'result', 'waiters', 'in_line'))
 if state and known_id ~= id then
   -- After a loss of data, a resend may have admitted the call anew while its write ran.
   if ran ~= '1' or known ~= fingerprint or state == 'done' then return {'stale'} end
 elseif state == 'done' then
   return {'done', stored}
-elseif expected ~= '' and state ~= expected then
+elseif state and expected ~= '' and state ~= expected then
   return {'moved'}
 end
 
@@ -21,6 +21,7 @@ if state == 'held' then
 elseif state then
   if redis.call('HINCRBY', OPEN, tool, -1) <= 0 then redis.call('HDEL', OPEN, tool) end
   redis.call('HDEL', PREFIX .. 'slots:' .. tool, key)
+  if in_line then leave_line(key, tool, in_line) end
 end
 redis.call('HSET', key, 'state', 'done', 'id', id, 'fp', fingerprint, 'result', result)
 if free == '1' then redis.call('HSET', key, 'free', 1) end

@@ -1,0 +1,65 @@
+"""Lets agents take turns at the guard, so that one's flood holds up no other."""
+
+import asyncio
+from collections import deque
+
+from reach.contracts.codes import Code, ReachError
+
+# In one round of the event loop: the messages served for each agent, and those refused in all.
+_SERVED = 32
+_REFUSED = 64
+# A waiting message takes one place, and another for each 16 KiB.
+_PLACES = 5000
+_PLACE_BYTES = 16_384
+
+
+def flooded() -> ReachError:
+    message = "This agent sends calls faster than the gateway takes them; this one was not run."
+    return ReachError(Code.UNAVAILABLE, message, retry_after_ms=1000)
+
+
+class _Line(deque[tuple[asyncio.Future[bool], int]]):
+    places = 0
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._served: dict[str, int] = {}
+        self._refused = 0
+        self._lines: dict[str, _Line] = {}
+
+    def take(self, agent: str, size: int) -> asyncio.Future[bool] | bool:
+        """True for now, a future for later, or False if the agent's line is full."""
+        if not self._served:
+            asyncio.get_running_loop().call_soon(self._next_round)
+        served = self._served.get(agent, 0)
+        if served < _SERVED:
+            self._served[agent] = served + 1
+            return True
+        line = self._lines.setdefault(agent, _Line())
+        if line.places >= _PLACES:
+            return False
+        turn, places = asyncio.get_running_loop().create_future(), 1 + size // _PLACE_BYTES
+        line.append((turn, places))
+        line.places += places
+        return turn
+
+    def may_refuse(self) -> bool:
+        """A refusal is audited, which takes time too. Past this, a message counts as lost."""
+        self._refused += 1
+        return self._refused <= _REFUSED
+
+    def _next_round(self) -> None:
+        self._served, self._refused = {}, 0
+        if not self._lines:
+            return
+        asyncio.get_running_loop().call_soon(self._next_round)
+        for agent, line in list(self._lines.items()):
+            self._served[agent] = min(len(line), _SERVED)
+            for _ in range(self._served[agent]):
+                turn, places = line.popleft()
+                line.places -= places
+                if not turn.done():
+                    turn.set_result(True)
+            if not line:
+                del self._lines[agent]
