@@ -54,9 +54,17 @@ async def test_servers_become_connectors_and_no_secret_stays_in_the_yaml(tmp_pat
     assert "Left out 'old'" in done.stderr
 
 
+async def test_an_editors_comments_and_trailing_commas_are_read(tmp_path):
+    text = '// mine\n{"servers": {"a": {"command": "run", "args": ["http://b//c",], /* off */},}}'
+    (tmp_path / "mcp.json").write_text(text, "utf-16")
+    await reach("init", "--from", "mcp.json", "--no-trust-client", cwd=tmp_path)
+    connectors = yaml.safe_load((tmp_path / "reach.yaml").read_text())["connectors"]
+    assert connectors == {"a": {"type": "mcp", "command": ["run", "http://b//c"]}}
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{", "not valid JSON"), ("{}", "mcpServers"), ('{"mcpServers": {}}', "no server")],
+    [("{\n?", "not valid JSON: line 2"), ("{}", "mcpServers"), ('{"mcpServers": {}}', "no server")],
 )
 async def test_a_faulty_file_changes_nothing(tmp_path, text, cause):
     (tmp_path / "client.json").write_text(text)
@@ -92,8 +100,22 @@ async def test_the_printed_entry_starts_a_stack_or_joins_it(tmp_path):
             running.cancel()
             await eventually(mark.exists)
 
+    async def outlive_the_stack():
+        told = asyncio.Event()
+
+        async def on_message(message):
+            if getattr(message, "method", "") == "notifications/tools/list_changed":
+                told.set()
+
+        bridge = StdioServerParameters(**entry)
+        async with Client(bridge, mode="legacy", message_handler=on_message) as client:
+            await reach("down", tmp_path / "project", env=user_environment())
+            assert not (await client.call_tool("test_simple_text")).is_error
+            await told.wait()
+
     try:
         await asyncio.gather(use("2026-07-28"), use("legacy"))
+        await outlive_the_stack()
     finally:
         stopped = await reach("down", tmp_path / "project", env=user_environment())
     assert stopped.returncode == 0

@@ -102,11 +102,16 @@ async def post(stack, body, **headers):
 
 async def test_each_agent_lists_its_own_tools_and_calls_them(connect):
     async with connect(key_of("narrow")) as client:
-        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        listed = await client.list_tools()
+        tools = {tool.name: tool for tool in listed.tools}
         assert "rows" not in tools
         assert tools["echo"].annotations.read_only_hint is True
         result = await client.call_tool("echo", {"word": "你好"})
         assert result.structured_content == json.loads(result.content[0].text) == {"word": "你好"}
+        fresh = {"reach/listed_at": listed.meta["reach/generated_at"]}
+        assert len((await client.call_tool("echo", meta=fresh)).content) == 1
+        stale = await client.call_tool("echo", meta={"reach/listed_at": "2020-01-01T00:00:00Z"})
+        assert "list" in stale.content[1].text
         refused = await client.call_tool("rows")
         assert refused.is_error
         assert "no tool named 'rows'" in refused.content[0].text

@@ -21,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.folder:
-        os.environ.pop("REACH_URL", None)
+    if args.folder and os.environ.pop("REACH_URL", None):
+        os.environ.pop("REACH_KEY", None)  # it opens that other gateway
     is_local = not os.environ.get("REACH_URL")
     if is_local:
         os.chdir(project_file(args.folder or Path()).parent)

@@ -38,6 +38,7 @@ class Bridge:
         self._locate = locate
         self._url, self._key = at
         self._session: dict[str, str] = {}
+        self._missed_changes = False
         self._open: dict[asyncio.Task[None], Message | None] = {}
 
     async def run(self) -> None:
@@ -106,6 +107,7 @@ class Bridge:
         while self._session:
             with suppress(*_FAILURES):
                 await self._request("GET", self._session)
+            self._missed_changes = True
             await asyncio.sleep(1)
             with suppress(*_FAILURES):
                 self._url, self._key = self._locate(False)
@@ -120,6 +122,8 @@ class Bridge:
             if session := response.headers.get(protocol.SESSION_HEADER):
                 self._session = {protocol.SESSION_HEADER: session}
             if response.content_type == "text/event-stream":
+                if method == "GET" and self._missed_changes:
+                    _write(rpc(method=protocol.LIST_CHANGED))
                 events = EventReader()
                 async for chunk in response.content.iter_any():
                     for _, event in events.feed(chunk):

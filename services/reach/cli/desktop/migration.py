@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import indent
 
+import json5
 import pydantic
 import yaml
 
@@ -81,9 +82,17 @@ def migrate(
     print_json({"mcpServers": {"reach": _entry(folder)}})
 
 
+def _parse(raw: bytes) -> object:
+    """Editors allow comments and trailing commas. Their parser is too slow for every file."""
+    try:
+        return json.loads(raw)
+    except json.JSONDecodeError as error:
+        return json5.loads(error.doc)
+
+
 def _read(source: Path) -> ClientConfig:
     try:
-        return ClientConfig.model_validate(json.loads(source.read_bytes()))
+        return ClientConfig.model_validate(_parse(source.read_bytes()))
     except OSError as error:
         raise CommandError(f"Can't read {source}: {error.strerror}.") from None
     except pydantic.ValidationError as error:
@@ -91,7 +100,9 @@ def _read(source: Path) -> ClientConfig:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise CommandError(f"{source} is no `mcpServers` file. {'; '.join(faults)}.") from None
     except ValueError as error:
-        raise CommandError(f"{source} is not valid JSON: {error}.") from None
+        raise CommandError(
+            f"{source} is not valid JSON: {str(error).replace('<string>:', 'line ')}."
+        ) from None
 
 
 def _entry(folder: Path) -> dict[str, object]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from reach.contracts.access import Agent
 from reach.contracts.codes import ReachError
-from reach.core.listing import OUT_OF_SERVICE, listed_tools, standing
+from reach.core.listing import OUT_OF_SERVICE, listed_tools
 from reach.door.gateway import Door
 from reach.door.mcp.exchange import Exchange
 from reach.runtime.registry import HEALTH
@@ -57,6 +57,6 @@ class Changes:
             self._views[name] = [
                 (tool.name, tool.title, tool.description, tool.input_schema, tool.version, is_out)
                 for tool in listed_tools(catalog, catalog.project.agents.get(name) or Agent())
-                for is_out in [standing(tool, registry.health).state in OUT_OF_SERVICE]
+                for is_out in [registry.health(tool.name).state in OUT_OF_SERVICE]
             ]
         return self._views[name]

@@ -26,7 +26,6 @@ Method = Callable[[Exchange, Params], Awaitable[Result]]
 _ABOUT = {"capabilities": {"tools": {"listChanged": True}}, "instructions": ADVICE}
 # A list is one agent's, and holds its tools' health.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
-_LIST_CHANGED = "notifications/tools/list_changed"
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 _NO_PARAMS = Params()
 
@@ -76,7 +75,7 @@ class Endpoint:
         exchange = Exchange(request, envelope, Message("2.0"), headers)
         if exchange.session is None:
             raise web.HTTPMethodNotAllowed("GET", ["POST"], headers=headers)
-        await self._changes.tell(exchange, rpc(method=_LIST_CHANGED))
+        await self._changes.tell(exchange, rpc(method=protocol.LIST_CHANGED))
         return await exchange.open()
 
     async def _answer(self, exchange: Exchange) -> Result:
@@ -120,7 +119,8 @@ class Endpoint:
             raise RpcError(
                 protocol.INTERNAL_ERROR, error.message, 200, {"code": error.code}
             ) from None
-        return {"tools": listed.tools, **(_UNCACHED if exchange.is_modern else {})}
+        meta = {"reach/generated_at": listed.generated_at}
+        return {"tools": listed.tools, "_meta": meta, **(_UNCACHED if exchange.is_modern else {})}
 
     async def _call(self, exchange: Exchange, params: Params) -> Result:
         try:
@@ -138,7 +138,7 @@ class Endpoint:
         wanted = {"toolsListChanged": True} if params.notifications.get("toolsListChanged") else {}
         await self._changes.tell(
             exchange,
-            rpc(method=_LIST_CHANGED, params=meta) if wanted else None,
+            rpc(method=protocol.LIST_CHANGED, params=meta) if wanted else None,
             rpc(method=_ACKNOWLEDGED, params={"notifications": wanted, **meta}),
         )
         return meta

@@ -18,6 +18,7 @@ VERSION_HEADER = "MCP-Protocol-Version"
 SESSION_HEADER = "Mcp-Session-Id"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+LIST_CHANGED = "notifications/tools/list_changed"
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
