@@ -15,7 +15,7 @@ from reach import AsyncClient
 from tests.support.stack import Stack, key_of
 from tests.support.upstream import Upstream
 
-ROUNDS = 3
+ROUNDS = 7
 VERBS = ["list", "get", "create", "update", "cancel", "search", "export", "approve"]
 NOUNS = ["order", "invoice", "customer", "ticket", "shipment", "refund", "report", "contract"]
 QUERY = {"query": "cancel the shipment of a customer's order"}

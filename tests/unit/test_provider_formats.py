@@ -137,6 +137,6 @@ def test_only_declared_properties_are_renamed():
 
 def test_every_reference_in_an_agents_openapi_document_resolves():
     tools = [Tool(name=f"t{n}", input_schema=schema) for n, schema in enumerate(AWKWARD)]
-    document = tools_document("bot", tools, "http://localhost", 1)
+    document = json.loads(bytes(tools_document("bot", tools, "http://localhost", 1)))
     assert len(document["paths"]) == len(tools)
     assert all(resolve(document, reference) for reference in references(document))

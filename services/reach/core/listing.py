@@ -9,6 +9,7 @@ from reach.contracts import wire
 from reach.contracts.access import Agent
 from reach.contracts.builtins import BUILTINS, CALL_TOOL
 from reach.contracts.discovery import ToolList, ToolStatus
+from reach.contracts.model import derived
 from reach.contracts.resilience import Health
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
@@ -19,16 +20,19 @@ OUT_OF_SERVICE = ("unavailable", "maintenance")
 _BUILT_IN = [tool for tool in BUILTINS.values() if tool.listed]
 
 
+class _Entry(msgspec.Struct, gc=False):
+    health: Health
+    status: ToolStatus
+    definition: msgspec.Raw
+    size: int
+
+
 def listed_tools(catalog: Catalog, agent: Agent) -> list[Tool]:
     """Its own by name, then the built-in ones: a stable order keeps prompts cached."""
     if agent.discovery == "search":
         return _BUILT_IN
     own = [catalog.tools[name] for name in sorted(findable(catalog, agent))]
     return own and own + [tool for tool in _BUILT_IN if tool.name != CALL_TOOL]
-
-
-def standing(tool: Tool, health_of: Callable[[str], Health]) -> Health:
-    return Health("maintenance", 0) if tool.state == "maintenance" else health_of(tool.name)
 
 
 def make_list(
@@ -42,19 +46,40 @@ def make_list(
     made, last = ToolList([], {}, datetime.now(UTC)), None
     for tool in tools:
         health = health_of(tool)
-        cost = tool.cost.model_dump(exclude_none=True) if tool.cost else None
-        confidence = round(confidences[tool.name], 2) if confidences else None
-        status = ToolStatus(health.state, health.score, cost, confidence)
-        definition = FORMATS[format].define(tool)
-        encoded = wire.encode(_with_status(definition, status) if format == "mcp" else definition)
-        max_bytes -= len(encoded) + len(wire.encode({tool.name: status}))
+        if confidences:
+            entry = _entry(tool, format, health, round(confidences[tool.name], 2))
+        else:
+            entry = _kept_entry(tool, format, health)
+        max_bytes -= entry.size
         if max_bytes < 0 and last:
             made.next = last
             break
-        made.status[last := tool.name] = status
+        made.status[last := tool.name] = entry.status
         if format == "mcp" or health.state not in OUT_OF_SERVICE:
-            made.tools.append(msgspec.Raw(encoded))
+            made.tools.append(entry.definition)
     return made
+
+
+def _entry(tool: Tool, format: str, health: Health, confidence: float | None = None) -> _Entry:
+    cost = tool.cost.model_dump(exclude_none=True) if tool.cost else None
+    status = ToolStatus(health.state, health.score, cost, confidence)
+    definition = FORMATS[format].define(tool)
+    encoded = wire.encode(_with_status(definition, status) if format == "mcp" else definition)
+    size = len(encoded) + len(wire.encode({tool.name: status}))
+    return _Entry(health, status, msgspec.Raw(encoded), size)
+
+
+@derived
+def _kept_entries(tool: Tool) -> dict[str, _Entry]:
+    return {}
+
+
+def _kept_entry(tool: Tool, format: str, health: Health) -> _Entry:
+    """Encoded again only when the tool or its health has changed."""
+    kept = _kept_entries(tool)
+    if format not in kept or kept[format].health != health:
+        kept[format] = _entry(tool, format, health)
+    return kept[format]
 
 
 def _with_status(definition: Definition, status: ToolStatus) -> Definition:

@@ -4,9 +4,10 @@ import heapq
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import compress, islice
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from reach.contracts.tools import Tool
 from reach.core.terms import query_terms, spaced, terms
@@ -72,29 +73,32 @@ class TextIndex:
     """One index serves every agent: no score depends on a tool outside `among`."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
-        self._postings: dict[str, tuple[list[str], array[float]]] = {}
-        for tool in tools:
+        self._names: list[str] = []
+        # For each term, the tools that have it, by their place in `_names`, and how strongly.
+        self._postings: dict[str, tuple[list[int], array[float]]] = {}
+        self._masks: WeakKeyDictionary[frozenset[str], bytes] = WeakKeyDictionary()
+        for place, tool in enumerate(tools):
+            self._names.append(tool.name)
             for term, strength in _strengths(tool).items():
                 if term not in self._postings:
                     self._postings[term] = [], array("f")
-                names, strengths = self._postings[term]
-                names.append(tool.name)
+                places, strengths = self._postings[term]
+                places.append(place)
                 strengths.append(strength)
 
     def search(self, query: str, among: frozenset[str], limit: int) -> list[Match]:
         """The tools that share a term with the query, best first."""
-        fits: dict[str, float] = defaultdict(float)
-        worths = []
+        if among not in self._masks:
+            self._masks[among] = bytes(name in among for name in self._names)
+        mask = self._masks[among]
+        fits, worths = [0.0] * len(mask), []
         for term, weight in islice(query_terms(query[:_MAX_FIELD_CHARS]).items(), _MAX_QUERY_TERMS):
-            found = self._holders(term, among)
-            rarity = math.log(1 + (len(among) + 0.5) / max(len(found), 1))
+            places, strengths = self._postings.get(term, ((), ()))
+            holders = sum(map(mask.__getitem__, places)) if 0 in mask else len(places)
+            rarity = math.log(1 + (len(among) + 0.5) / max(holders, 1))
             worths.append(worth := rarity * weight)
-            for name, strength in found:
-                fits[name] += worth * strength
+            for place, strength in zip(places, strengths, strict=True):
+                fits[place] += worth * strength
         decisive = sum(heapq.nlargest(_DECISIVE_TERMS, worths)) * 0.8
-        best = heapq.nlargest(limit, fits, fits.__getitem__)
-        return [Match(name, fits[name], min(1, fits[name] / decisive)) for name in best]
-
-    def _holders(self, term: str, among: Container[str]) -> list[tuple[str, float]]:
-        names, strengths = self._postings.get(term, ((), ()))
-        return [pair for pair in zip(names, strengths, strict=True) if pair[0] in among]
+        best = heapq.nlargest(limit, compress(range(len(mask)), mask), fits.__getitem__)
+        return [Match(self._names[n], fits[n], min(1, fits[n] / decisive)) for n in best if fits[n]]

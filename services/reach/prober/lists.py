@@ -12,7 +12,7 @@ from reach.contracts.resilience import Health
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.formats.definitions import FORMATS
-from reach.core.listing import listed_tools, make_list, standing
+from reach.core.listing import listed_tools, make_list
 from reach.core.search import break_ties, findable, index_of
 from reach.prober.meanings import Meanings, NoMeanings
 from reach.prober.reports import serve_reports
@@ -25,12 +25,19 @@ _SPARE_CANDIDATES = 50
 _WRAPPING_BYTES = 64 * 1024
 
 
+def _index_ahead(catalog: Catalog) -> None:
+    """An agent that searches for every tool should not wait for the index."""
+    if any(agent.discovery == "search" for agent in catalog.project.agents.values()):
+        index_of(catalog)
+
+
 class Lists:
     def __init__(self, worker: Worker) -> None:
         self._registry = worker.registry
         self._nats = worker.bus.nats
         self._meanings = Meanings(worker.settings.folder)
         worker.registry.on_change(self._meanings.follow)
+        worker.registry.on_change(_index_ahead)
 
     async def list_tools(self, job: Job) -> ToolList:
         tools = listed_tools(*await self._asker(job))
@@ -71,7 +78,7 @@ class Lists:
         return made
 
     def _health(self, tool: Tool) -> Health:
-        return standing(tool, self._registry.health)
+        return self._registry.health(tool.name)
 
     @property
     def _room(self) -> int:

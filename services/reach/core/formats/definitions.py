@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from reach.contracts.model import Schema, derived
+from reach.contracts.model import Schema
 from reach.contracts.tools import Tool
 from reach.core.formats.gemini import gemini_schema
 from reach.core.formats.plain_root import plain_root
@@ -29,7 +29,6 @@ def _for_mcp(schema: Schema) -> Schema:
     return schema
 
 
-@derived
 def mcp_definition(tool: Tool) -> Definition:
     """It has no `outputSchema`: any result may be masked, trimmed or summarized."""
     examples = [example.model_dump() for example in tool.examples]
@@ -55,7 +54,6 @@ def _responses_definition(tool: Tool) -> Definition:
     return {"type": "function", **_openai_definition(tool)["function"]}
 
 
-@derived
 def _openai_definition(tool: Tool) -> Definition:
     function = {
         "name": tool.name,
@@ -67,13 +65,11 @@ def _openai_definition(tool: Tool) -> Definition:
     return {"type": "function", "function": function}
 
 
-@derived
 def _anthropic_definition(tool: Tool) -> Definition:
     schema = renamed(tool, plain_root(visible_schema(tool)), suits_anthropic)
     return {"name": tool.name, "description": _description(tool), "input_schema": schema}
 
 
-@derived
 def _gemini_definition(tool: Tool) -> Definition:
     schema = renamed(tool, gemini_schema(plain_root(visible_schema(tool))), suits_gemini)
     declaration: Definition = {"name": tool.name, "description": _description(tool)}

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from reach.contracts.model import Schema
+from msgspec import Raw
+
+from reach.contracts import wire
+from reach.contracts.model import Schema, derived
 from reach.contracts.tools import Tool
 from reach.core.flattening import references
 from reach.core.formats.plain_root import plain_root
@@ -25,7 +28,9 @@ def _json(schema: Schema) -> dict[str, Any]:
     return {"content": {"application/json": {"schema": schema}}}
 
 
-def _operation(tool: Tool, components: dict[str, Schema]) -> dict[str, Any]:
+@derived
+def _operation(tool: Tool) -> tuple[Raw, dict[str, Schema]]:
+    """As JSON, with the components that it refers to."""
     name = f"args.{tool.name}"
 
     def repoint(schema: Schema) -> Schema:
@@ -35,12 +40,10 @@ def _operation(tool: Tool, components: dict[str, Schema]) -> dict[str, Any]:
         return schema
 
     whole = rewrite(visible_schema(tool), repoint)
-    if any(references(whole)):
-        components[name] = whole
     body = rewrite(plain_root(visible_schema(tool)), repoint)
     body = {keyword: body[keyword] for keyword in body if keyword not in ("$defs", "definitions")}
     result = _json({"$ref": "#/components/schemas/Result"})
-    return {
+    operation = {
         "operationId": tool.name,
         "summary": tool.title or tool.description.partition("\n")[0] or tool.name,
         "description": tool.description,
@@ -50,12 +53,16 @@ def _operation(tool: Tool, components: dict[str, Schema]) -> dict[str, Any]:
             "default": {"description": "`error_msg` says why it is not done.", **result},
         },
     }
+    return Raw(wire.encode({"post": operation})), {name: whole} if any(references(whole)) else {}
 
 
-def tools_document(agent: str, tools: Iterable[Tool], url: str, revision: int) -> dict[str, Any]:
+def tools_document(agent: str, tools: Iterable[Tool], url: str, revision: int) -> Raw:
     components: dict[str, Schema] = {"Result": _RESULT}
-    paths = {f"/v1/tools/{tool.name}": {"post": _operation(tool, components)} for tool in tools}
-    return {
+    paths = {}
+    for tool in tools:
+        paths[f"/v1/tools/{tool.name}"], referred_to = _operation(tool)
+        components |= referred_to
+    document = {
         "openapi": "3.1.0",
         "info": {"title": f"The tools of {agent}", "version": str(revision)},
         "servers": [{"url": url}],
@@ -66,3 +73,4 @@ def tools_document(agent: str, tools: Iterable[Tool], url: str, revision: int) -
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }
+    return Raw(wire.encode(document))
