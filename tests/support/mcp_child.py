@@ -35,6 +35,8 @@ def call(request):
         token = request["params"]["_meta"]["progressToken"]
         send(method="notifications/progress", params={"progressToken": token, "progress": 1})
         return
+    if "written" in args:
+        args["result"] = json.loads(args["written"])
     facts = {"name": name, "args": args, "pids": [os.getpid(), helper.pid], "env": dict(os.environ)}
     described = {"content": [{"type": "text", "text": json.dumps(facts)}]}
     send(id=request["id"], result=args.get("result", described))

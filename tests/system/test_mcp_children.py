@@ -133,6 +133,17 @@ async def test_each_kind_of_content_survives(stack, result, data):
     assert (answer["code"], answer["data"]) == ("ok", data)
 
 
+@pytest.mark.parametrize(
+    ("written", "data"),
+    [
+        (r'{"content": [{"type": "text", "text": "cut \ud83d"}]}', "cut \ufffd"),
+        ('{"content": [], "structuredContent": {"mean": NaN, "n": 0}}', {"mean": None, "n": 0}),
+    ],
+)
+async def test_an_answer_that_is_not_quite_json_is_still_read(stack, written, data):
+    assert (await stack.call("wiki_find", {"written": written}))["data"] == data
+
+
 async def test_an_error_keeps_its_words_but_no_secret(stack):
     failed = {"content": [text("ledger locked for wiki-token-1")], "isError": True}
     result = await stack.call("wiki_total", {"result": failed}, call_id="failed")

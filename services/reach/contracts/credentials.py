@@ -109,3 +109,6 @@ class Authenticated(Model):
     auth: Auth | None = None
     identity: Identity | None = None
     headers: dict[HeaderName, str] = {}
+    # A PEM file of authorities to trust in place of the system's, relative to the project.
+    ca_file: str | None = None
+    proxy: HttpUrl | None = None

@@ -97,9 +97,6 @@ class JobRules(Model):
 class HttpApi(Authenticated):
     url: HttpUrl | None = None
     envelope: ResultEnvelope | None = None
-    # A PEM file of authorities to trust in place of the system's, relative to the project.
-    ca_file: str | None = None
-    proxy: HttpUrl | None = None
 
 
 class HttpConnector(HttpApi):

@@ -36,7 +36,7 @@ class McpConnector(Authenticated):
         given, idle = (
             ("url", {"env", "cwd"})
             if self.url
-            else ("command", {"headers", "auth", "identity", "transport"})
+            else ("command", {"transport", *Authenticated.model_fields})
         )
         if stated := sorted(idle & self.model_fields_set):
             raise ValueError(f"`{stated[0]}` has no meaning beside `{given}`")

@@ -24,7 +24,9 @@ def import_from(folder: Path, module: str) -> ModuleType:
     sys.dont_write_bytecode = True
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
-        sys.path.append(str(folder.joinpath(*module.split(".")[:-1])))
+    # So that a module finds the files beside it by their plain names.
+    if (beside := str(folder.joinpath(*module.split(".")[:-1]))) not in sys.path:
+        sys.path.append(beside)
     importlib.invalidate_caches()
     return importlib.import_module(module)
 

@@ -18,7 +18,7 @@ from reach.executor.web.jobs import NowhereToFollow, follow_job, result_url
 from reach.executor.web.plan import plan_of
 from reach.executor.web.redaction import redact_payload
 from reach.executor.web.requests import build_request
-from reach.executor.web.transport import Outgoing, Reply, Transport, seconds_before
+from reach.executor.web.transport import Outgoing, Reply, seconds_before, transport_for
 from reach.runtime.worker import Worker
 
 _CHECK_SECONDS = 5
@@ -33,11 +33,10 @@ class Http:
         try:
             url = URL((config.url or "").strip())
             self._base = str(url.origin()) + url.raw_path.rstrip("/") if url else ""
-            ca_file = worker.settings.folder / config.ca_file if config.ca_file else None
-            self._transport = Transport(ca_file, config.proxy)
-        except (ValueError, OSError):
-            message = "The connector can't be used: its `url` or its `ca_file` is not valid."
+        except ValueError:
+            message = "The connector can't be used: its `url` is not valid."
             raise ToolFailure(Code.UNAVAILABLE, message, Delivery.NEVER_LEFT) from None
+        self._transport = transport_for(config, worker.settings.folder)
         self._credentials = Credentials(config, worker, self._transport)
         self._credentials.constant = url_credential(url) | self._credentials.constant
 

@@ -31,12 +31,9 @@ _REMEMBERED = 2_000
 class Credentials:
     """`config` has its placeholders filled in. Issuers are reached through `transport`."""
 
-    def __init__(
-        self, config: Authenticated, worker: Worker, transport: Transport | None = None
-    ) -> None:
+    def __init__(self, config: Authenticated, worker: Worker, transport: Transport) -> None:
         self._auth, self._identity = config.auth, config.identity
-        self._transport = transport or Transport()
-        self._token_of = lru_cache(_REMEMBERED)(partial(SharedToken, worker, self._transport))
+        self._token_of = lru_cache(_REMEMBERED)(partial(SharedToken, worker, transport))
         # The part that needs neither a caller nor an issuer.
         self.constant = configured_headers(config.headers)
         if config.auth and not isinstance(config.auth, Grant | TenantAuth):
@@ -63,9 +60,6 @@ class Credentials:
         if credential.discard:
             credential.discard()
         return credential.discard is not None
-
-    async def close(self) -> None:
-        await self._transport.close()
 
     async def _bearer(self, grant: Grant, caller: Caller, deadline: float | None) -> Credential:
         if not (isinstance(grant, OAuth2Auth) or caller.user_id):

@@ -38,7 +38,7 @@ def read_payload(content_type: str, body: bytes) -> Payload:
             charset = _codec(declared[1].decode()) if declared else None
         body = _in_utf8(body, charset or "utf-8")
     # JSON under another label is still JSON, and its fields must be masked.
-    is_mislabelled = media_type != JSON and _OPENS_JSON.match(body) and _is_json(body)
+    is_mislabelled = media_type != JSON and is_json_document(body)
     return Payload(body, JSON if is_mislabelled else media_type)
 
 
@@ -73,7 +73,10 @@ def _in_utf8(body: bytes, charset: str) -> bytes:
     return body.decode(charset, errors="replace").encode()
 
 
-def _is_json(body: bytes) -> bool:
+def is_json_document(body: bytes) -> bool:
+    """Only an object or an array: a text such as `007` or `true` stays the text that it is."""
+    if not _OPENS_JSON.match(body):
+        return False
     try:
         _check_json(body)
     except (msgspec.DecodeError, RecursionError):

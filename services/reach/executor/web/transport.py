@@ -12,6 +12,7 @@ import aiohttp
 from yarl import URL
 
 from reach.contracts.codes import Code, ReachError
+from reach.contracts.credentials import Authenticated
 from reach.contracts.limits import MAX_RESULT_BYTES
 from reach.executor.connectors.base import Delivery, ToolFailure, too_large, unreachable
 
@@ -118,6 +119,13 @@ class Transport:
         return session
 
 
+def transport_for(config: Authenticated, folder: Path) -> Transport:
+    try:
+        return Transport(folder / config.ca_file if config.ca_file else None, config.proxy)
+    except OSError:
+        raise _unsent("its connector's `ca_file` is no PEM file", transient=False) from None
+
+
 def seconds_before(deadline: float) -> float:
     return max(deadline - time.time() - _MARGIN_SECONDS, 0.001)
 
@@ -155,6 +163,9 @@ def _failure(error: Exception) -> ToolFailure:
         return _unsent("no connection could be made")
     if isinstance(error, ValueError | aiohttp.NonHttpUrlClientError):
         return _unsent("its connector's URL or one of its headers is not valid", transient=False)
+    if isinstance(error, aiohttp.ClientResponseError):
+        message = "The tool's answer can't be read: it is not HTTP, or is compressed unasked."
+        return ToolFailure(Code.TOOL_ERROR, message, Delivery.UNKNOWN, transient=True)
     return unreachable("The connection to the tool broke before it answered.", Delivery.UNKNOWN)
 
 

@@ -128,6 +128,8 @@ def _bind(draft: Draft, document: Document, contract: _Contract, tool: Translati
     try:
         bound = bind_endpoint(draft, contract.endpoint, named, contract.auth_type)
     except Unbound as error:
+        if draft.problems and not draft.settings.connectors:
+            return  # reach.yaml is at fault, and may well have the connector
         raise ProjectError(document.problem(trail, f"'{tool.name}' {error}")) from None
     if bound.mismatch:
         at = [*_TRAIL, "contract", "auth_type"]

@@ -18,11 +18,11 @@ from reach.executor.connectors.base import Delivery, Request, ToolFailure, impor
 from reach.executor.connectors.mcp.results import payload_of
 from reach.executor.connectors.mcp.streamable import SessionExpired
 from reach.executor.connectors.mcp.web import Endpoint
-from reach.executor.connectors.rpc.channel import CALL, Refusal
+from reach.executor.connectors.rpc.channel import CALL, Refusal, read_result
 from reach.executor.connectors.rpc.link import Link
 from reach.executor.credentials import Credentials
 from reach.executor.web.redaction import redact_payload, redact_text
-from reach.executor.web.transport import Transport
+from reach.executor.web.transport import transport_for
 from reach.runtime.worker import Worker
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Mcp:
         self.config = config
         self._worker = worker
         self._conceal = conceal
-        self._transport = Transport()
+        self._transport = transport_for(config, worker.settings.folder)
         self._credentials = Credentials(config, worker, self._transport)
         self._shared = Link(self._peer, partial(self._connect, None))
         # A session that was opened with one caller's credential serves no other.
@@ -114,7 +114,7 @@ class Mcp:
         cursors: set[str] = set()
         params: dict[str, Any] = {}
         while True:
-            page = await session.ask("tools/list", params)
+            page = read_result(await session.ask("tools/list", params), dict[str, Any])
             listed, cursor = page.get("tools"), page.get("nextCursor")
             tools += listed if isinstance(listed, list) else []
             if not isinstance(listed, list) or max(len(tools), len(cursors)) > MAX_TOOLS:

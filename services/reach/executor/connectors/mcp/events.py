@@ -1,9 +1,6 @@
 """Reads server-sent events."""
 
-import re
 from collections.abc import Iterator
-
-_LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
 class EventReader:
@@ -13,7 +10,7 @@ class EventReader:
         self.retry_seconds = 1.0
         # Bytes of the event that has not ended yet.
         self.size = 0
-        self._partial = bytearray()
+        self._partial: list[bytes] = []
         self._after_cr = False
         self._kind = b""
         self._data: list[bytes] = []
@@ -23,17 +20,20 @@ class EventReader:
         text = chunk.removeprefix(b"\n") if self._after_cr else chunk
         self._after_cr = chunk.endswith(b"\r")
         self.size += len(text)
-        *lines, rest = _LINE_END.split(text)
-        if lines:
-            lines[0], self._partial = bytes(self._partial) + lines[0], bytearray()
-        self._partial += rest
+        # Searching is much faster than splitting, and most chunks of a large event end no line.
+        if b"\n" not in text and b"\r" not in text:
+            self._partial.append(text)
+            return
+        lines = text.splitlines()
+        rest = b"" if text.endswith((b"\n", b"\r")) else lines.pop()
+        lines[0], self._partial = b"".join([*self._partial, lines[0]]), [rest]
         for line in lines:
             if line:
                 self._field(line)
                 continue
             kind, data = self._kind or b"message", b"\n".join(self._data)
             self._kind, self._data, self.size = b"", [], 0
-            if data.strip():
+            if data and not data.isspace():
                 yield kind, data
 
     def _field(self, line: bytes) -> None:

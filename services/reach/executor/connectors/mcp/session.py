@@ -7,8 +7,7 @@ tell whether a failed request left, may leave children behind, and round large d
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -19,12 +18,10 @@ from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 from mcp.types import Implementation
 from pydantic import TypeAdapter, ValidationError
 
-from reach.contracts import wire
-from reach.contracts.codes import Code
 from reach.contracts.messages import Progress
-from reach.executor.connectors.base import ToolFailure, Unshowable, unreachable
+from reach.executor.connectors.base import ToolFailure, unreachable
 from reach.executor.connectors.mcp.streamable import StreamableChannel
-from reach.executor.connectors.rpc.channel import Channel, Refusal
+from reach.executor.connectors.rpc.channel import Channel, Refusal, read_result
 
 _CLIENT = Implementation(name="agent-reach", version=version("agent-reach"))
 _AS_IT_IS: TypeAdapter[Any] = TypeAdapter(Any)
@@ -34,54 +31,45 @@ _DISCOVER_SECONDS = 1
 
 
 @dataclass(slots=True)
-class _Exchange:
-    """A request that the SDK frames without converting its values, and its result as it came."""
+class _Unframed:
+    """A request that the SDK frames without converting its values."""
 
     method: str
     params: dict[str, Any]
-    headers: Mapping[str, str]
-    report: Callable[[Progress], None] | None
-    result: dict[str, Any] = field(default_factory=dict)
     name_param = None
 
     def model_dump(self, **_: Any) -> dict[str, Any]:
         return {"method": self.method, "params": self.params}
 
 
-_exchange: ContextVar[_Exchange | None] = ContextVar("exchange", default=None)
+class _Framed(Exception):
+    """Takes a request's parameters and headers back out of the SDK, unsent.
+
+    The SDK would build the whole result, and refuse a list or a write's answer for one odd field.
+    """
 
 
 class _Dispatcher:
     def __init__(self, channel: Channel) -> None:
+        self.only_frames = False
         self._channel = channel
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions
     ) -> dict[str, Any]:
         headers, params = opts.get("headers", {}), params or {}
-        if exchange := _exchange.get():
-            headers = {**headers, **exchange.headers}
-            raw = await self._channel.request(method, params, headers, exchange.report)
-            exchange.result = self._parsed(raw)
-            return exchange.result
+        if self.only_frames:
+            raise _Framed(params, headers)
         try:
-            return self._parsed(
-                await self._channel.request(method, params, headers, cancellable=False)
-            )
+            raw = await self._channel.request(method, params, headers, cancellable=False)
         except Refusal as refusal:
             raise MCPError(refusal.fault.code, refusal.message, refusal.fault.data) from refusal
+        return read_result(raw, dict[str, Any])
 
     async def notify(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions
     ) -> None:
         await self._channel.notify(method, params or {}, opts.get("headers", {}))
-
-    def _parsed(self, raw: msgspec.Raw) -> dict[str, Any]:
-        try:
-            return wire.decode(raw, dict[str, Any])
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            message = f"The answer of {self._channel.peer} can't be read: {error}"
-            raise Unshowable(Code.TOOL_ERROR, message) from None
 
 
 class Session:
@@ -91,8 +79,9 @@ class Session:
         self.is_modern = False
         # What the server must not echo.
         self.secrets: Callable[[], tuple[str, ...]] = tuple
+        self._dispatcher = _Dispatcher(channel)
         # It is never entered, as that starts only what reads from the SDK's own transports.
-        self._sdk = ClientSession(dispatcher=cast(Any, _Dispatcher(channel)), client_info=_CLIENT)
+        self._sdk = ClientSession(dispatcher=cast(Any, self._dispatcher), client_info=_CLIENT)
         self._listening: asyncio.Task[None] | None = None
 
     async def start(self, *, handshake_first: bool, with_notices: bool) -> None:
@@ -104,6 +93,7 @@ class Session:
             failure = unreachable(f"No protocol could be agreed with {self.channel.peer}: {error}")
             failure.status = refusal.status if refusal else None
             raise failure from None
+        self._dispatcher.only_frames = True
         self.is_modern = self._sdk.discover_result is not None
         offered = self._sdk.server_capabilities
         with_notices &= bool(offered and offered.tools and offered.tools.list_changed)
@@ -119,16 +109,12 @@ class Session:
         params: dict[str, Any],
         headers: Mapping[str, str] = {},
         report: Callable[[Progress], None] | None = None,
-    ) -> dict[str, Any]:
-        exchange = _Exchange(method, params, headers, report)
-        token = _exchange.set(exchange)
+    ) -> msgspec.Raw:
         try:
-            await self._sdk.send_request(cast(Any, exchange), _AS_IT_IS)
-        except ValidationError:
-            pass  # one odd field must not cost a whole list, or the result of a write
-        finally:
-            _exchange.reset(token)
-        return exchange.result
+            await self._sdk.send_request(cast(Any, _Unframed(method, params)), _AS_IT_IS)
+        except _Framed as framed:
+            params, headers = framed.args[0], {**framed.args[1], **headers}
+        return await self.channel.request(method, params, headers, report)
 
     @staticmethod
     def mirrored_arguments(tools: list[Any]) -> dict[str, Any]:

@@ -2,21 +2,26 @@
 
 import asyncio
 import itertools
+import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from decimal import Decimal
+from typing import Any, TypeVar
 
 import msgspec
 
 from reach.contracts import wire
 from reach.contracts.codes import Code
 from reach.contracts.messages import Progress
-from reach.executor.connectors.base import Delivery, ToolFailure, unreachable
+from reach.core.cleaning import clean_value
+from reach.executor.connectors.base import Delivery, ToolFailure, Unshowable, unreachable
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 CALL = "tools/call"
 _METHOD_NOT_FOUND = -32601
@@ -43,6 +48,19 @@ class Refusal(ToolFailure):
         message = fault.message or f"error {fault.code}"
         super().__init__(Code.TOOL_ERROR, message, Delivery.ANSWERED, status=status)
         self.fault = fault
+
+
+def read_result(data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        try:
+            return wire.decode(data, shape)
+        except (msgspec.DecodeError, UnicodeError):
+            # Servers write NaN, or cut a text in the middle of an emoji. The rest is still good.
+            text = bytes(data).decode(errors="replace")
+            value = json.loads(text, parse_float=Decimal, parse_constant=lambda _: None)
+            return wire.decode(wire.encode(clean_value(value)), shape)
+    except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError) as error:
+        raise Unshowable(Code.TOOL_ERROR, f"The tool's answer can't be read: {error}") from None
 
 
 @dataclass(slots=True)
@@ -131,8 +149,8 @@ class Channel(ABC):
 
     def _receive(self, data: bytes) -> None:
         try:
-            message = wire.decode(data, Message)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            message = read_result(data, Message)
+        except Unshowable:
             log.debug("%s sent something that is not JSON-RPC", self.peer)
             return
         if message.method is None:

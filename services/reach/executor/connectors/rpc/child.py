@@ -32,9 +32,9 @@ class _Lines(asyncio.Protocol):
         self._partial = bytearray()
 
     def data_received(self, data: bytes) -> None:
-        *lines, rest = data.split(b"\n")
+        *lines, rest = data.split(b"\n") if b"\n" in data else [data]
         if lines:
-            lines[0], self._partial = bytes(self._partial) + lines[0], bytearray()
+            lines[0], self._partial = b"".join([self._partial, lines[0]]), bytearray()
         self._partial += rest
         for line in lines:
             self._on_line(line)

@@ -18,11 +18,10 @@ from reach.contracts.tools import Tool
 from reach.core.queries import AS_LIST, IS_GIVEN, parse_query
 from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable, unreachable
 from reach.executor.connectors.sql.dialects import dialect_of
-from reach.executor.connectors.sql.rows import rows_payload
+from reach.executor.connectors.sql.rows import ROWS_AT_ONCE, rows_payload
 
 # A statement is stopped this long before the deadline, so that its rollback is known.
 _MARGIN_SECONDS = 0.1
-_ROWS_AT_ONCE = 500
 
 
 class Database:
@@ -113,10 +112,10 @@ class Transaction:
         tool = self._request.tool
         # Otherwise the driver loads every row, however few are wanted.
         is_streamed = self._is_read and parse_query(tool.sql or "").is_select
-        options = {"yield_per": min(tool.max_rows + 1, _ROWS_AT_ONCE)} if is_streamed else {}
+        options = {"yield_per": min(tool.max_rows + 1, ROWS_AT_ONCE)} if is_streamed else {}
         with link.execute(_statement(tool), self._parameters(), execution_options=options) as rows:
             if rows.returns_rows:
-                return rows_payload(list(rows.keys()), rows, tool.max_rows)
+                return rows_payload(list(rows.keys()), iter(rows), tool.max_rows)
             return Payload(wire.encode({"rows_affected": max(rows.rowcount, 0)}))
 
     def _finish(self, link: Connection) -> None:

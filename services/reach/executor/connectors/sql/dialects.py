@@ -48,13 +48,14 @@ class Sqlite(Dialect):
         # `mode=rw`, so that a mistyped path is an error and not a new, empty database.
         file = (folder / (url.database or "").removeprefix("file:")).as_uri()
         query = {"mode": "rw", **url.query, "uri": "true"}
-        return super().engine(url.set(database=file, query=query), folder, size)
+        url = url.set(database=file, query=query)
+        return create_engine(url, pool_size=size, **_POOL | {"pool_pre_ping": False})
 
     def begin(self, link: Connection, is_read: bool, seconds_left: Callable[[], float]) -> None:
         driver = link.connection.driver_connection
         assert isinstance(driver, sqlite3.Connection)
-        link.exec_driver_sql(f"pragma query_only = {int(is_read)}")
-        link.exec_driver_sql(f"pragma busy_timeout = {int(seconds_left() * 1000) + 1}")
+        driver.execute(f"pragma query_only = {int(is_read)}")
+        driver.execute(f"pragma busy_timeout = {int(seconds_left() * 1000) + 1}")
         # The driver begins one by itself only before some kinds of statement.
         link.exec_driver_sql("begin" if is_read else "begin immediate")
         driver.set_progress_handler(lambda: seconds_left() <= 0, 20_000)

@@ -1,9 +1,9 @@
 """A query's rows as JSON, with every digit and every column."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import msgspec
@@ -12,6 +12,8 @@ from reach.contracts.limits import MAX_RESULT_BYTES
 from reach.contracts.shaping import Payload
 from reach.executor.connectors.base import too_large
 
+ROWS_AT_ONCE = 500
+_MAY_NOT_BE_FINITE = frozenset({float, Decimal, list})
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
@@ -34,19 +36,24 @@ def _cell(value: Any) -> Any:
     return str(Decimal(value)) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def rows_payload(columns: Sequence[str], rows: Iterable[Sequence[Any]], most: int) -> Payload:
+def _column(values: Sequence[Any]) -> Iterable[Any]:
+    return values if _MAY_NOT_BE_FINITE.isdisjoint(map(type, values)) else map(_cell, values)
+
+
+def rows_payload(columns: Sequence[str], rows: Iterator[Sequence[Any]], most: int) -> Payload:
     names, size = distinct_names(columns), 0
     encoded: list[bytes] = []
-    warnings = []
-    for row in rows:
-        if len(encoded) == most:
-            warnings.append(
-                f"The result is cut at {most} rows, the tool's max_rows: the query has more. "
-                "Counts and sums of it are incomplete. Narrow the query to see the rest."
-            )
-            break
-        encoded.append(_encode(dict(zip(names, map(_cell, row), strict=True))))
+    wanted = islice(rows, most)
+    while batch := list(islice(wanted, ROWS_AT_ONCE)):
+        finite = zip(*map(_column, zip(*batch, strict=True)), strict=True)
+        encoded.append(_encode([dict(zip(names, row, strict=True)) for row in finite])[1:-1])
         size += len(encoded[-1]) + 1
         if size > MAX_RESULT_BYTES:
             raise too_large()
-    return Payload(b"[%b]" % b",".join(encoded), warnings=warnings)
+    payload = Payload(b"[%b]" % b",".join(encoded))
+    if next(rows, None) is not None:
+        payload.warnings.append(
+            f"The result is cut at {most} rows, the tool's max_rows: the query has more. "
+            "Counts and sums of it are incomplete. Narrow the query to see the rest."
+        )
+    return payload
