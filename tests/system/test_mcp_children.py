@@ -211,7 +211,10 @@ async def test_a_change_is_audited_and_holds_a_pinned_tool_until_it_is_accepted(
     assert (await stack.cli("servers", "--accept", "wiki_pinned")).returncode == 0
     await answers(stack, "wiki_pinned", "ok")
     events = await stack.audit(tool="wiki_pinned", count=3)
-    assert [e["kind"] for e in events if "detail" in e] == ["tool_changed", "tool_accepted"]
+    assert [e["kind"] for e in events if e["kind"].startswith("tool_")] == [
+        "tool_changed",
+        "tool_accepted",
+    ]
     events = await stack.audit(tool="wiki_loose")
     assert [e["detail"]["held"] for e in events if e["kind"] == "tool_changed"] == [False]
 

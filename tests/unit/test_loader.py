@@ -11,6 +11,7 @@ from reach.core.keys import hash_key
 from reach.core.layer_index import LayerIndex
 from reach.core.placeholders import expand
 from reach.project.environment import read_environment
+from reach.project.loader import load_project
 from tests.support.projects import load, problems
 
 SHOP = "connectors: {shop: {type: http, url: 'http://127.0.0.1:9'}}\n"
@@ -176,3 +177,17 @@ def test_the_layer_index_finds_what_trying_each_would(patterns, name):
     index = LayerIndex(Layer(pattern=pattern, fields={}) for pattern in patterns)
     expected = [pattern for pattern in patterns if fnmatchcase(name, pattern)]
     assert [layer.pattern for layer in index.matching(name)] == expected
+
+
+def test_words_for_another_program_stay_as_they_are_written(tmp_path):
+    (tmp_path / "reach.yaml").write_text(
+        "connectors:\n"
+        "  child: {type: mcp, command: [run, true, 1.10], env: {DEBUG: True, MODE: null}}\n"
+        "  api: {type: http, url: 'http://127.0.0.1:9', headers: {X-Dry-Run: false}}"
+    )
+    child, api = load_project(tmp_path).snapshot.connectors.values()
+    assert (child.command, child.env) == (
+        ["run", "true", "1.10"],
+        {"DEBUG": "True", "MODE": "null"},
+    )
+    assert api.headers == {"X-Dry-Run": "false"}

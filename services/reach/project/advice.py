@@ -8,6 +8,7 @@ from reach.contracts.snapshot import Layer
 from reach.contracts.tools import Tool
 from reach.core.layer_index import LayerIndex
 from reach.core.layers import is_pattern
+from reach.core.schemas import input_validator
 from reach.project.loader import Project
 from reach.project.secrets import holds_secret
 
@@ -32,6 +33,10 @@ KINDS = {
         "State `effect: read` if it is one, or remove the rule.",
     ),
     "writing_fallback": ("A fallback that is not a read is never used", "Name a read instead."),
+    "unfit_example": (
+        "An example's `args` don't fit the tool's schema, so it teaches a model a wrong call",
+        "Correct it, and leave out the injected arguments.",
+    ),
     "secret_in_request": (
         "`request` seems to hold a secret, and is stored as it is",
         "Move the secret to the connector's `auth`.",
@@ -93,6 +98,8 @@ def _about(tool: Tool) -> Iterator[tuple[str, str]]:
     idle = [field for field in ("cache", "fallback", "probe") if getattr(tool, field)]
     if idle and tool.effect != "read":
         yield "idle_rule", idle[0]
+    if any(not input_validator(tool).is_valid(example.args) for example in tool.examples):
+        yield "unfit_example", "examples"
     if holds_secret(tool.request or ""):
         yield "secret_in_request", "request"
 

@@ -83,7 +83,7 @@ class YamlReader:
         is_key = parent.key is None and type(parent.value) is dict
         is_word = event.tag in _VALUE_TAGS if event.tag else event.implicit[0]
         value = text
-        if is_word and not is_key:
+        if is_word and not is_key and not self._is_passed_on():
             value = meaning(text, parent.key)
             if parent.key in TYPED_KEYS:
                 parent.untyped.append((parent.value, parent.key or "", text))
@@ -92,6 +92,12 @@ class YamlReader:
         if event.anchor:
             self._anchors[event.anchor] = value, size, 0
         self._add(value, event.start_mark.line)
+
+    def _is_passed_on(self) -> bool:
+        """Whether this is a word that a connector hands to another program, such as `True`."""
+        if len(self._open) != 5 or self._open[1].key != "connectors":
+            return False
+        return self._open[3].key in ("command", "env", "headers")
 
     def _start(self, event: Any) -> None:
         self._check_depth(1, event.start_mark.line)

@@ -58,7 +58,7 @@ def _are_copies(texts: list[str], raw: msgspec.Raw) -> bool:
     with suppress(msgspec.DecodeError, RecursionError):
         if len(texts) == 1 and _compact(texts[0].encode()) == _compact(raw):
             return True
-    structured = read_result(raw, object)
+    structured: Any = read_result(raw, object)
     is_wrapper = isinstance(structured, dict) and len(structured) == 1
     inner = next(iter(structured.values())) if is_wrapper else structured
     if len(texts) == 1 and (_is_copy(texts[0], structured) or _is_copy(texts[0], inner)):
