@@ -29,6 +29,11 @@ def indexed(stack):
         return *counts.fetchone(), hashlib.sha256(repr(rows).encode()).hexdigest()[:12]
 
 
+def cpu_seconds(stack, *services):
+    pids = [pid for service in services for pid in stack.run["pids"][service]]
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+
+
 async def lag(stack):
     status, state = await stack.admin("GET", "audit/index")
     return state["stream"] - state["read"] if status == 200 else None
@@ -38,7 +43,7 @@ async def caught_up(stack):
     async def is_level():
         return await lag(stack) == 0
 
-    await eventually(is_level, 300)
+    await eventually(is_level, 1800)
 
 
 async def load(client, numbers, on_call=lambda _: None):
@@ -72,8 +77,7 @@ async def with_kills(stack, client, calls):
 
 
 async def at_peak(stack, client, first, calls=6000):
-    auditor = psutil.Process(stack.run["pids"]["auditor"][0])
-    cpu, started, waits = sum(auditor.cpu_times()[:2]), time.perf_counter(), []
+    cpu, started, waits = cpu_seconds(stack, "auditor"), time.perf_counter(), []
     loading = asyncio.create_task(load(client, iter(range(first, first + calls))))
     while not loading.done():
         result = await client.call("hr")
@@ -86,7 +90,7 @@ async def at_peak(stack, client, first, calls=6000):
     print(
         f"peak of {calls / (time.perf_counter() - started):.0f} calls/s: "
         f"searchable after at most {max(waits) * 1000:.0f} ms; auditor CPU "
-        f"{(sum(auditor.cpu_times()[:2]) - cpu) / calls * 1000:.3f} ms a call, searches included"
+        f"{(cpu_seconds(stack, 'auditor') - cpu) / calls * 1000:.3f} ms a call, searches included"
     )
 
 

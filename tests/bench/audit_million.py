@@ -1,11 +1,12 @@
 """Look-ups and replay over a million events: a week of 5 agents, 40 tools and 10 tenants.
 
-The first run fills the index, which takes a minute or two; `--keep DIR` saves it for the next.
+The first run fills the index, which takes two minutes and 2 GB. It is kept in `--folder`.
 """
 
 import argparse
 import asyncio
 import hashlib
+import os
 import random
 import statistics
 import subprocess
@@ -15,7 +16,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from tests.bench.audit_kills import caught_up
+from tests.bench.audit_kills import caught_up, cpu_seconds
 from tests.support.audit import call_event, store
 from tests.support.stack import Stack
 
@@ -56,6 +57,9 @@ async def fill(stack):
     for first in range(stored // 10_000 * 10_000, EVENTS, 10_000):
         await store(stack, [event(number, now, pick) for number in range(first, first + 10_000)])
     await caught_up(stack)
+    if stored < EVENTS:
+        each = cpu_seconds(stack, "auditor") / (EVENTS - stored)
+        print(f"indexed with {each * 1e6:.0f} µs of CPU an event")
 
 
 async def timed(stack, *paths):
@@ -81,16 +85,19 @@ async def main(folder):
             ("a week's newest errors", f"audit?order=newest&code=tool_error&{since}"),
         ):
             print(f"{title}: {await timed(stack, *paths):.0f} ms")
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), cpu_seconds(stack, "auditor", "door", "nats")
         command = [sys.executable, "-m", "reach", "audit", "replay"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command, cwd=folder, env=stack.env, **pipes) as replay:
             count = sum(1 for _ in replay.stdout)
-        print(f"replay: {count} events at {count / (time.perf_counter() - started):.0f}/s")
+        cpu = cpu_seconds(stack, "auditor", "door", "nats") - cpu + os.times().children_user
+        print(
+            f"replay: {count} events at {count / (time.perf_counter() - started):.0f}/s, "
+            f"with {cpu / count * 1e6:.0f} µs of CPU each"
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, metavar="DIR")
-    with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(main(parser.parse_args().keep or Path(scratch)))
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "reach-million"))
+    asyncio.run(main(parser.parse_args().folder))

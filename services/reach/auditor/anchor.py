@@ -6,6 +6,7 @@ from pathlib import Path
 import nats.errors
 from msgspec import Struct
 from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.kv import KeyValue
 
 from reach.auditor.chain import KEY_VARIABLE, Sealer
 from reach.auditor.index import Start
@@ -49,6 +50,7 @@ class Anchors:
     def __init__(self, bus: Bus, secret: str, data: Path) -> None:
         self.latest = Anchor()
         self._jetstream = bus.jetstream
+        self._bucket: KeyValue | None = None
         self._secret = secret
         self._copy = data / ANCHOR_FILE
 
@@ -65,8 +67,7 @@ class Anchors:
         if old is not None and current and open_anchor(current, self._secret) != old:
             return False
         try:
-            bucket = await self._jetstream.key_value(ANCHOR_BUCKET)
-            await bucket.update(_KEY, sealed, revision)
+            await (await self._open()).update(_KEY, sealed, revision)
         except KeyWrongLastSequenceError:
             return False
         except nats.errors.Error as error:
@@ -77,9 +78,13 @@ class Anchors:
         draft.replace(self._copy)
         return True
 
+    async def _open(self) -> KeyValue:
+        self._bucket = self._bucket or await self._jetstream.key_value(ANCHOR_BUCKET)
+        return self._bucket
+
     async def _read(self) -> tuple[bytes | None, int]:
         try:
-            entry = await (await self._jetstream.key_value(ANCHOR_BUCKET)).get(_KEY)
+            entry = await (await self._open()).get(_KEY)
         except KeyNotFoundError as missing:
             return None, missing.entry.revision if missing.entry else 0
         except nats.errors.Error as error:

@@ -20,14 +20,22 @@ TALLY_SUMS = (
     *(f"bin_{number}" for number in range(len(BINS_MS) + 1)),
 )
 
+# Most events have these values, so a scan finds them sooner than an index would.
+USUAL = {"kind": "call", "code": "ok"}
+BLOCK_SIZE = 1024
+
 _WRITE_LOCK = 0x7265616368
 _LONG = sql.BigInteger().with_variant(sql.Integer, "sqlite")
 _SCHEMA = sql.MetaData()
 
 
+def is_indexed(name: str) -> sql.TextClause:
+    return sql.text(f"{name} <> '{USUAL[name]}'" if name in USUAL else f"{name} is not null")
+
+
 def _index(name: str) -> sql.Index:
-    stated = sql.text(f"{name} is not null")
-    return sql.Index(f"events_by_{name}", name, "seq", sqlite_where=stated, postgresql_where=stated)
+    part = is_indexed(name)
+    return sql.Index(f"events_by_{name}", name, "seq", sqlite_where=part, postgresql_where=part)
 
 
 EVENTS = sql.Table(
@@ -44,7 +52,14 @@ EVENTS = sql.Table(
     sql.Column("final", sql.Boolean, nullable=False),
     *(sql.Column(name, sql.Text) for name in FILTERS),
     *map(_index, FILTERS),
-    sql.Index("events_by_time", "time_ms", "seq"),
+)
+# The times of the events whose `seq // BLOCK_SIZE` is `block`. Events are only nearly in order.
+BLOCKS = sql.Table(
+    "blocks",
+    _SCHEMA,
+    sql.Column("block", _LONG, primary_key=True, autoincrement=False),
+    sql.Column("earliest_ms", _LONG, nullable=False),
+    sql.Column("latest_ms", _LONG, nullable=False),
 )
 # The stream's messages that were dropped because they repeat the event at `first_seq`.
 REPEATS = sql.Table(
@@ -75,6 +90,47 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
         connection.execute(f"pragma {pragma}")
 
 
+class Statements:
+    """What each batch runs, compiled once for the driver. Parameters are tuples."""
+
+    def __init__(self, dialect: sql.Dialect) -> None:
+        def text(statement: sql.ClauseElement) -> str:
+            return str(statement.compile(dialect=dialect))
+
+        call, event = sql.func, EVENTS.c
+        insert: Any
+        insert, least, greatest, pairs_of = (
+            (sqlite.insert, call.min, call.max, call.json_each)
+            if dialect.name == "sqlite"
+            else (postgresql.insert, call.least, call.greatest, call.json_each_text)
+        )
+        self.add_events = text(insert(EVENTS))
+        self.add_repeats = text(insert(REPEATS))
+        tallies = insert(TALLIES)
+        sums = {name: TALLIES.c[name] + tallies.excluded[name] for name in TALLY_SUMS}
+        self.add_tallies = text(
+            tallies.on_conflict_do_update(index_elements=TALLIES.primary_key, set_=sums)
+        )
+        blocks = insert(BLOCKS)
+        times = {
+            name: pick(BLOCKS.c[name], blocks.excluded[name])
+            for name, pick in (("earliest_ms", least), ("latest_ms", greatest))
+        }
+        self.add_blocks = text(
+            blocks.on_conflict_do_update(index_elements=BLOCKS.primary_key, set_=times)
+        )
+
+        # Both take one JSON object, whatever the batch's size, and give the keys that are known.
+        asked = pairs_of(sql.bindparam("asked")).table_valued("key", "value")
+        first = sql.select(event.seq).where(event.event_id == asked.c.key).scalar_subquery()
+        self.known_ids = text(sql.select(asked.c.key, first).where(first.is_not(None)))
+        task = sql.text("trace_id || ' ' || coalesce(tenant_id, '')")
+        earlier = sql.exists().where(
+            event.trace_id == asked.c.value, event.final, asked.c.key == task
+        )
+        self.known_tasks = text(sql.select(asked.c.key).where(earlier))
+
+
 class Database:
     def __init__(self, url: str | None, data: Path) -> None:
         address = (
@@ -94,15 +150,7 @@ class Database:
             )
         else:
             raise ValueError(f"the index needs PostgreSQL or SQLite, not {backend}")
-        self.add_events = self._text(sql.insert(EVENTS))
-        self.add_repeats = self._text(sql.insert(REPEATS))
-        insert = (sqlite if self._is_sqlite else postgresql).insert(TALLIES)
-        self.add_tallies = self._text(
-            insert.on_conflict_do_update(
-                index_elements=TALLIES.primary_key,
-                set_={name: TALLIES.c[name] + insert.excluded[name] for name in TALLY_SUMS},
-            )
-        )
+        self.statements = Statements(self._engine.dialect)
 
     def create(self) -> None:
         if self._is_sqlite:
@@ -128,7 +176,3 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
-
-    def _text(self, statement: sql.Insert) -> str:
-        """Compiled once, for the driver's own `executemany` over tuples."""
-        return str(statement.compile(self._engine))

@@ -48,7 +48,9 @@ class Entry(msgspec.Struct, gc=False):
 
     def columns(self) -> tuple[Any, ...]:
         """The values of the searchable columns, in the table's order."""
-        keys = [value and search_key(value) for value in _filters(self)]
+        keys = _filters(self)
+        if search_key(joined := "".join(filter(None, keys))) is not joined:
+            keys = tuple(value and search_key(value) for value in keys)
         return (search_key(self.event_id), milliseconds(self.time), self.final, *keys)
 
 

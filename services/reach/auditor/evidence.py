@@ -13,6 +13,14 @@ from reach.auditor.index import Index, Start, read_progress
 from reach.contracts.audit_queries import Mark, Verdict
 
 _MOST_AT_ONCE = 5000
+_NEWEST = sql.select(EVENTS).order_by(EVENTS.c.seq.desc()).limit(1)
+_HASH = sql.select(EVENTS.c.hash).where(EVENTS.c.seq == sql.bindparam("seq"))
+_OLDEST = (
+    sql.select(EVENTS.c.seq, EVENTS.c.hash, EVENTS.c.time_ms)
+    .where(EVENTS.c.seq > sql.bindparam("start"), EVENTS.c.seq <= sql.bindparam("head"))
+    .order_by(EVENTS.c.seq)
+    .limit(sql.bindparam("most"))
+)
 
 
 def link_of(row: Any, sealer: Sealer) -> Link:
@@ -44,12 +52,10 @@ def verify_index(index: Index, anchor: Anchor) -> Verdict:
 def extended(index: Index, anchor: Anchor) -> Anchor:
     """The anchor at the index's newest record, if the index still holds the one it is at."""
     with index.database.reading() as connection:
-        progress = read_progress(connection)
-        newest = sql.select(EVENTS).order_by(EVENTS.c.seq.desc()).limit(1)
-        row = connection.execute(newest).first()
-        if not progress or not row or row.seq <= anchor.head.seq:
+        row = connection.execute(_NEWEST).first()
+        if not row or row.seq <= anchor.head.seq:
             return anchor
-        held = connection.scalar(sql.select(EVENTS.c.hash).where(EVENTS.c.seq == anchor.head.seq))
+        held = connection.scalar(_HASH, {"seq": anchor.head.seq})
         continues = anchor.head == anchor.start.mark or held == anchor.head.hash
         link = link_of(row, index.sealer)
         return Anchor(start=anchor.start, head=link.mark) if continues and link.intact else anchor
@@ -59,15 +65,14 @@ def after_retention(index: Index, anchor: Anchor, before_ms: int) -> tuple[Ancho
     """The anchor without the oldest expired records. A broken stretch stays, as evidence."""
     start, seq = anchor.start.mark, EVENTS.c.seq
     with index.database.reading() as connection:
-        oldest = sql.select(seq, EVENTS.c.hash, EVENTS.c.time_ms).order_by(seq).limit(_MOST_AT_ONCE)
-        cut = start
-        with connection.execute(oldest.where(seq > start.seq, seq <= anchor.head.seq)) as rows:
-            for row in rows:
-                if row.time_ms >= before_ms:
-                    break
-                cut = Mark(row.seq, row.hash)
-        if cut == start:
+        cut, bounds = start, {"start": start.seq, "head": anchor.head.seq}
+        oldest = connection.execute(_OLDEST, bounds | {"most": 1}).first()
+        if not oldest or oldest.time_ms >= before_ms:
             return anchor, Verdict(True, 0)
+        for row in connection.execute(_OLDEST, bounds | {"most": _MOST_AT_ONCE}).all():
+            if row.time_ms >= before_ms:
+                break
+            cut = Mark(row.seq, row.hash)
         stretch = _links(connection, index.sealer, seq > start.seq, seq <= cut.seq)
         if not (verdict := follow(stretch, start, [cut])).ok:
             return anchor, verdict

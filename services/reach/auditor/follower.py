@@ -1,6 +1,7 @@
 """Keeps the index level with the stream."""
 
 import asyncio
+import itertools
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -22,7 +23,9 @@ from reach.runtime.bus import Bus
 log = logging.getLogger(__name__)
 
 # Waking for batches, not for each event, is what makes the auditor cheap.
-_PAUSE_SECONDS = 0.08
+_PAUSE_SECONDS = 0.15
+# While nothing arrives, the index is looked at only once in so many rounds.
+_ROUNDS_PER_LOOK = 6
 
 
 class Follower:
@@ -38,9 +41,9 @@ class Follower:
 
     async def run(self) -> None:
         trouble = None
-        while True:
+        for number in itertools.count():
             try:
-                await self.catch_up()
+                await self.catch_up(look=number % _ROUNDS_PER_LOOK == 0)
                 trouble = None
             except Unreachable as error:
                 log.debug("reading the stream again after: %s", error)
@@ -51,11 +54,11 @@ class Follower:
                 await asyncio.sleep(1)
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, *, look: bool = True) -> None:
         """Returns once the index has all that the stream had."""
         async with self._reading:
             try:
-                while await self._read_batch():
+                while await self._read_batch(look):
                     pass
             except (nats.errors.Error, TimeoutError, LostPlace) as error:
                 await self._drop_reader()
@@ -64,16 +67,18 @@ class Follower:
                 await self._drop_reader()
                 raise
 
-    async def _read_batch(self) -> bool:
+    async def _read_batch(self, look: bool) -> bool:
         """Whether there is more to read."""
         reader = self._reader = self._reader or await self._open()
         batch = await reader.fetch()
         if batch.messages:
             progress, added = await asyncio.to_thread(self._index.append, batch)
             self._on_added(added)
-        else:
+        elif look:
             # A rebuild may have emptied the index.
             progress = await asyncio.to_thread(self._index.progress)
+        else:
+            return False
         if not progress or progress.read < reader.after or progress.shift != reader.shift:
             await self._drop_reader()
             return True

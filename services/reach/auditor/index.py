@@ -3,6 +3,7 @@
 So any number of auditors may offer the same messages, and any may be killed at any moment.
 """
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import sqlalchemy as sql
@@ -10,9 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reach.auditor.chain import Sealer
-from reach.auditor.database import EVENTS, PROGRESS, REPEATS, TALLIES, Database
-from reach.auditor.entries import Entry, Message, read_message, search_key
-from reach.auditor.tallies import DAY, FINE, HOUR, Task, tally, task_of
+from reach.auditor.database import BLOCK_SIZE, BLOCKS, EVENTS, PROGRESS, REPEATS, TALLIES, Database
+from reach.auditor.entries import Message, read_message
+from reach.auditor.tallies import DAY, FINE, HOUR, tally, task_of
 from reach.contracts import wire
 from reach.contracts.audit_queries import Mark
 from reach.contracts.names import digest
@@ -21,23 +22,6 @@ FORMAT = 1
 
 _STATE = sql.select(PROGRESS.c.state)
 _SAVE = sql.update(PROGRESS).values(state=sql.bindparam("new"))
-_KNOWN_IDS = sql.select(EVENTS.c.event_id, EVENTS.c.seq).where(
-    EVENTS.c.event_id.in_(sql.bindparam("ids", expanding=True))
-)
-_KNOWN_TRACES = (
-    sql.select(EVENTS.c.trace_id)
-    .where(EVENTS.c.trace_id.in_(sql.bindparam("ids", expanding=True)))
-    .distinct()
-)
-_KNOWN_TASK = (
-    sql.select(EVENTS.c.seq)
-    .where(
-        EVENTS.c.trace_id == sql.bindparam("trace"),
-        sql.func.coalesce(EVENTS.c.tenant_id, "") == sql.bindparam("tenant"),
-        EVENTS.c.final,
-    )
-    .limit(1)
-)
 
 
 class Start(Struct, frozen=True):
@@ -90,7 +74,7 @@ class Index:
         with self.database.writing() as connection:
             if not anew and (progress := read_progress(connection)):
                 return progress
-            for table in (EVENTS, REPEATS, TALLIES, PROGRESS):
+            for table in (EVENTS, BLOCKS, REPEATS, TALLIES, PROGRESS):
                 connection.execute(sql.delete(table))
             progress = Progress(FORMAT, start.mark, start.mark.seq, skip=start.repeats)
             connection.execute(sql.insert(PROGRESS).values(state=wire.encode(progress).decode()))
@@ -123,6 +107,7 @@ class Index:
         with self.database.writing() as connection:
             connection.execute(sql.delete(EVENTS).where(EVENTS.c.seq <= seq))
             connection.execute(sql.delete(REPEATS).where(REPEATS.c.seq <= seq))
+            connection.execute(sql.delete(BLOCKS).where(BLOCKS.c.block < seq // BLOCK_SIZE))
 
     def remove_tallies(self, before_ms: int) -> None:
         with self.database.writing() as connection:
@@ -133,37 +118,36 @@ class Index:
     def _add(
         self, connection: sql.Connection, progress: Progress, messages: list[Message]
     ) -> list[Message]:
+        statements, run = self.database.statements, connection.exec_driver_sql
         entries = [read_message(message) for message in messages]
-        ids = [search_key(entry.event_id) for entry, _ in entries]
-        first_seqs = {row[0]: row[1] for row in connection.execute(_KNOWN_IDS, {"ids": ids})}
+        columns = [entry.columns() for entry, _ in entries]
+        ids = _asking({event_id: "" for event_id, *_ in columns})
+        first_seqs = {row[0]: row[1] for row in run(statements.known_ids, ids)}
         rows, repeats, added, calls = [], [], [], []
-        for message, event_id, (entry, body) in zip(messages, ids, entries, strict=True):
+        times: dict[int, list[int]] = defaultdict(list)
+        for message, searchable, (entry, body) in zip(messages, columns, entries, strict=True):
             seq, previous = message.seq, progress.head
-            first = 0 if seq in progress.skip else first_seqs.setdefault(event_id, seq)
+            first = 0 if seq in progress.skip else first_seqs.setdefault(searchable[0], seq)
             if first != seq:
                 repeats.append((seq, first))
                 continue
             progress.head = self.sealer.link(previous, seq, body.encode())
-            rows.append(
-                (seq, previous.seq, previous.hash, progress.head.hash, body, *entry.columns())
-            )
+            rows.append((seq, previous.seq, previous.hash, progress.head.hash, body, *searchable))
+            times[seq // BLOCK_SIZE].append(searchable[1])
             added.append(message)
             if entry.final:
                 calls.append(entry)
         if calls:
-            sums = tally(calls, self._known_tasks(connection, calls))
-            connection.exec_driver_sql(self.database.add_tallies, sums)
+            tasks = _asking({task_of(call): call.trace_id for call in calls})
+            known = set(run(statements.known_tasks, tasks).scalars())
+            run(statements.add_tallies, tally(calls, known))
         if rows:
-            connection.exec_driver_sql(self.database.add_events, rows)
+            run(statements.add_events, rows)
+            run(statements.add_blocks, [(block, min(ms), max(ms)) for block, ms in times.items()])
         if repeats:
-            connection.exec_driver_sql(self.database.add_repeats, repeats)
+            run(statements.add_repeats, repeats)
         return added
 
-    def _known_tasks(self, connection: sql.Connection, calls: list[Entry]) -> set[Task]:
-        traces = list({call.trace_id for call in calls})
-        seen = set(connection.scalars(_KNOWN_TRACES, {"ids": traces}))
-        return {
-            task
-            for task in {task_of(call) for call in calls if call.trace_id in seen}
-            if connection.scalar(_KNOWN_TASK, {"trace": task[0], "tenant": task[1] or ""})
-        }
+
+def _asking(pairs: dict[str, str | None]) -> tuple[str]:
+    return (wire.encode(pairs).decode(),)

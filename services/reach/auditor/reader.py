@@ -22,7 +22,7 @@ from reach.runtime.bus import Bus
 _BATCH = 2000
 _REQUEST = b'{"batch":%d,"max_bytes":%d,"no_wait":true}' % (_BATCH, 2 * NATS_MAX_PAYLOAD)
 _TIMEOUT_SECONDS = 2
-_CHECK_EVERY = 12
+_CHECK_EVERY = 8
 # No more messages; no more for now; no more within `max_bytes`.
 _ENDS = ("404", "408", "409")
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sql
 
-from reach.auditor.database import EVENTS
+from reach.auditor.database import BLOCK_SIZE, BLOCKS, EVENTS, USUAL, is_indexed
 from reach.auditor.entries import milliseconds, numbered, search_key
 from reach.contracts.audit_queries import FILTERS, AuditPage, AuditQuery
 from reach.contracts.limits import MIB
@@ -26,23 +26,35 @@ class Found(NamedTuple):
 def matching(connection: sql.Connection, query: AuditQuery, *columns: Any) -> Select:
     """Selects the columns of all the events that the query asks for, in its order."""
     seq, time_ms = EVENTS.c.seq, EVENTS.c.time_ms
-    wanted: list[sql.ColumnElement[bool]] = []
+    wanted: list[Any] = []
+    has_index = False
     for name in FILTERS:
-        if value := getattr(query, name):
+        if not (value := getattr(query, name)):
+            continue
+        if has_index or value == USUAL.get(name):
             # A planner without statistics might pick any index; appending "" rules one out.
-            column = EVENTS.c[name].concat("") if wanted else EVENTS.c[name]
-            wanted.append(column == search_key(value))
+            wanted.append(EVENTS.c[name].concat("") == search_key(value))
+        else:
+            wanted += [EVENTS.c[name] == search_key(value), is_indexed(name)]
+            has_index = True
     if query.final is not None:
         wanted.append(EVENTS.c.final == query.final)
+    first, end = 0, 2**62
     if query.since or query.until:
         since = milliseconds(query.since) if query.since else 0
         until = milliseconds(query.until) - 1 if query.until else 2**62
-        ends = sql.select(sql.func.min(seq + 0), sql.func.max(seq + 0))
-        first, last = connection.execute(ends.where(time_ms.between(since, until))).one()
-        wanted += [seq.between(first or 0, last or 0), (time_ms + 0).between(since, until)]
+        ends = sql.select(sql.func.min(BLOCKS.c.block), sql.func.max(BLOCKS.c.block) + 1)
+        overlap = BLOCKS.c.latest_ms >= since, BLOCKS.c.earliest_ms <= until
+        first, end = connection.execute(ends.where(*overlap)).one()
+        first, end = (first or 0) * BLOCK_SIZE, (end or 0) * BLOCK_SIZE
+        wanted.append(time_ms.between(since, until))
     newest_first = query.order == "newest"
     if query.after is not None:
-        wanted.append(seq < query.after if newest_first else seq > query.after)
+        # One range: of two lower or two upper bounds, SQLite may seek by the wider.
+        first, end = (
+            (first, min(end, query.after)) if newest_first else (max(first, query.after + 1), end)
+        )
+    wanted += [seq >= first, seq < end]
     return sql.select(*columns).where(*wanted).order_by(seq.desc() if newest_first else seq)
 
 

@@ -15,21 +15,20 @@ from reach.contracts.codes import Code
 FINE, HOUR, DAY, ALL_TIME = 10, 3600, 86_400, 0
 _FIRST_BIN = TALLY_SUMS.index("bin_0")
 
-Task = tuple[str | None, str | None]
 
-
-def task_of(entry: Entry) -> Task:
+def task_of(entry: Entry) -> str:
     """Two tenants may use one trace id, and neither may learn that of the other."""
-    return entry.trace_id, entry.tenant_id and search_key(entry.tenant_id)
+    return f"{entry.trace_id} {search_key(entry.tenant_id) if entry.tenant_id else ''}"
 
 
-def tally(calls: Iterable[Entry], known_tasks: set[Task]) -> list[tuple[Any, ...]]:
+def tally(calls: Iterable[Entry], known_tasks: set[str]) -> list[tuple[Any, ...]]:
     """The rows to add to the table of tallies. `known_tasks` grows by the new ones."""
     groups: dict[tuple[Any, ...], list[float]] = {}
     for call in calls:
         task = task_of(call)
         start = int(call.time.timestamp()) // FINE * FINE
-        key = (start, task[1] or "", call.agent or "", _tool(call), call.code or "", call.currency)
+        tenant = task.partition(" ")[2]
+        key = (start, tenant, call.agent or "", _tool(call), call.code or "", call.currency)
         if (sums := groups.get(key)) is None:
             sums = groups[key] = [0] * len(TALLY_SUMS)
         sums[0] += 1
