@@ -22,6 +22,8 @@ COMMANDS = {
     "run": "give a model a task, with an agent's tools",
     "runs": "show the runs of flows, and the schedules",
     "audit": "search the record",
+    "backup": "save the record, the ledger, the rules and the results to a file",
+    "restore": "bring back a backup, in such a way that no write runs again",
     "worker": "run the named services alone, for a cluster",
     "apply": "load a project into a cluster",
     "nats-config": "write the users and rights for a NATS that you run yourself",

@@ -25,7 +25,7 @@ class Audit:
         body = wire.encode(event)
         sequence = await self._bus.store(subjects.audit(event.kind), body, mark)
         first = event if sequence is None else await self._stored(sequence)
-        if self._sent_log and first.event_id == event.event_id:
+        if self._sent_log and event.kind == "sent" and first.event_id == event.event_id:
             await self._sent_log.add(mark, body)
         return first
 

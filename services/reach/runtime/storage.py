@@ -62,6 +62,12 @@ _STREAMS = (
         duplicate_window=10,
     ),
 )
+# What a backup holds, in the order of reading. The queue's calls must not run after a restore.
+LASTING_STREAMS = (
+    *(f"KV_{bucket}" for bucket in (REGISTRY_BUCKET, ANCHOR_BUCKET, JOURNAL_BUCKET)),
+    *(str(stream.name) for stream in RESULT_STREAMS.values()),
+    subjects.AUDIT_STREAM,
+)
 
 
 async def provision(connection: Client) -> None:

@@ -1,11 +1,12 @@
 import argparse
 import asyncio
+from dataclasses import replace
 
 import nats.errors
 
 from reach.cli.publishing import publish
 from reach.cli.services import settings_for
-from reach.cli.stack.contact import require_servers
+from reach.cli.stack.contact import require_urls, require_working
 from reach.cli.stack.whole_project import load_whole_project
 from reach.cli.terminal import CommandError, add_folder, add_json, print_json, say
 
@@ -20,7 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     project = load_whole_project(args.folder)
     settings = settings_for(args.folder, None)
-    require_servers(settings, "nats")
+    require_urls(settings, "nats")
+    require_working(replace(settings, redis_url=""))
     try:
         name = asyncio.run(publish(settings.nats_url, project.to_publish(), _PATIENCE_SECONDS))
     except (nats.errors.Error, TimeoutError) as error:

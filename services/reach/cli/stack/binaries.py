@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reach.cli.stack.debian import unpack_servers
 from reach.cli.terminal import CommandError, say
+from reach.runtime.settings import Settings
 
 _FORMULAE = {"nats-server": "nats-server", "redis-server": "redis"}
 # For each package manager, the command that installs both.
@@ -52,6 +53,12 @@ def find_servers(*names: str) -> dict[str, str]:
                 "Or name running servers in REACH_NATS_URL and REACH_REDIS_URL."
             )
     return found
+
+
+def programs_for(settings: Settings) -> dict[str, str]:
+    """The servers that the settings leave to this machine."""
+    urls = {"nats-server": settings.nats_url, "redis-server": settings.redis_url}
+    return find_servers(*(name for name, url in urls.items() if not url))
 
 
 def _fetch(names: list[str]) -> None:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -22,6 +22,8 @@ _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" 
 # Its input ends when the supervisor does, however that happens. Then it removes the run
 # file and ends its process group.
 _KEEPER = """trap '' TERM; read _; rm -f "$0"; kill -TERM 0; sleep 1; kill -KILL 0"""
+
+_START_SECONDS = 120
 
 Main = Callable[[Callable[[], object]], None]
 
@@ -67,8 +69,9 @@ def run_server(command: list[str], log: Path, _on_ready: object) -> None:
 
 
 class Child:
-    def __init__(self, family: Family, name: str, main: Main) -> None:
+    def __init__(self, family: Family, name: str, main: Main, log: Path | None = None) -> None:
         self.name = name
+        self.log = log
         self._family = family
         self._main = main
         self._quick_deaths = 0
@@ -111,3 +114,17 @@ class Child:
         )
         self._process.start()
         self._started = time.monotonic()
+
+
+def wait_until(
+    is_ready: Callable[[], bool], children: Sequence[Child], is_stopping: Callable[[], bool] = bool
+) -> None:
+    give_up = time.monotonic() + _START_SECONDS
+    while not is_ready():
+        for child in children:
+            if not child.is_alive:
+                where = f" See {child.log}." if child.log else ""
+                raise CommandError(f"{child.name} failed to start.{where}")
+        if is_stopping() or time.monotonic() > give_up:
+            raise CommandError("The stack did not get ready.")
+        time.sleep(0.02)

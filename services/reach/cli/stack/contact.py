@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from dataclasses import replace
 
 import nats.errors
 import redis
@@ -32,10 +31,8 @@ def require_urls(settings: Settings, *servers: str) -> None:
         raise CommandError(f"REACH_NATS_URL: {error}.") from None
 
 
-def require_servers(settings: Settings, *servers: str) -> None:
-    require_urls(settings, *servers)
-    if "redis" not in servers:
-        settings = replace(settings, redis_url="")
+def require_working(settings: Settings) -> None:
+    """Of the servers that the settings name."""
     if faults := server_faults(settings):
         raise CommandError("\n".join(faults.values()))
 

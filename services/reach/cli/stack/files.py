@@ -16,9 +16,11 @@ from reach.runtime.storage import FORMAT, require_known_format
 
 LOCK_FILE = "lock"
 FORMAT_FILE = "format"
+# Exists while a restore swaps the old files for the new.
+RESTORING_FILE = "restore.unfinished"
 
 
-def lock_data(data: Path) -> IO[str]:
+def lock_data(data: Path, *, restoring: bool = False) -> IO[str]:
     """Makes the folder and takes it for this stack. The lock file names the supervisor."""
     data.mkdir(parents=True, exist_ok=True)
     data.chmod(0o700)
@@ -26,6 +28,8 @@ def lock_data(data: Path) -> IO[str]:
     if not wait_for_lock(lock, 4):
         raise CommandError(f"A stack already runs on {data}. Stop it with `reach down`.")
     check_format(data)
+    if (data / RESTORING_FILE).exists() and not restoring:
+        raise CommandError(f"A restore into {data} was cut off. Run `reach restore` again.")
     write_private(data / FORMAT_FILE, f"{FORMAT}\n")
     lock.truncate(0)
     print(os.getpid(), file=lock, flush=True)

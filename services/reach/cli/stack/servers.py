@@ -1,16 +1,22 @@
 """The local NATS and Redis: on loopback, each with a password."""
 
 import json
+import re
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from reach.cli.stack.children import Child, Family, run_server
+from reach.cli.stack.files import credentials
 from reach.cli.stack.nats_users import SERVICE_USER, nats_accounts
 from reach.cli.terminal import CommandError
 from reach.contracts.limits import NATS_MAX_PAYLOAD
 from reach.project.files import write_private
 from reach.project.loader import Project
+from reach.runtime.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 
@@ -69,7 +75,6 @@ def nats_settings(project: Project, service_password: str) -> str:
 class LocalNats:
     def __init__(self, program: str, data: Path, password: str, port: int) -> None:
         self.port = port
-        self.url = f"nats://{SERVICE_USER}:{password}@{LOOPBACK}:{port}"
         self._data = data
         self._password = password
         self._config = data / "nats.conf"
@@ -90,7 +95,6 @@ class LocalNats:
 class LocalRedis:
     def __init__(self, program: str, data: Path, password: str, port: int) -> None:
         self.port = port
-        self.url = f"redis://:{password}@{LOOPBACK}:{port}"
         config, folder = data / "redis.conf", data / "redis"
         folder.mkdir(exist_ok=True)
         lines = [
@@ -104,3 +108,47 @@ class LocalRedis:
         ]
         write_private(config, "\n".join(lines) + "\n")
         self.command = [program, str(config)]
+
+
+def with_local_urls(settings: Settings) -> Settings:
+    """Where the settings name no server, the one that was last configured in their data folder."""
+    data, passwords = settings.data, credentials(settings.data)
+    if not settings.nats_url:
+        address = f"{LOOPBACK}:{(data / 'nats.port').read_text()}"
+        settings = replace(
+            settings, nats_url=f"nats://{SERVICE_USER}:{passwords['nats']}@{address}"
+        )
+    if not settings.redis_url:
+        port = re.findall(r"^port (\d+)", (data / "redis.conf").read_text(), re.MULTILINE)[0]
+        settings = replace(settings, redis_url=f"redis://:{passwords['redis']}@{LOOPBACK}:{port}")
+    return settings
+
+
+class LocalServers:
+    """Starts each of `programs` on the data folder."""
+
+    def __init__(
+        self,
+        family: Family,
+        settings: Settings,
+        programs: Mapping[str, str],
+        project: Project,
+        nats_port: int | None = None,
+    ) -> None:
+        data, passwords = settings.data, credentials(settings.data)
+        self.nats: LocalNats | None = None
+        self._servers: dict[str, LocalNats | LocalRedis] = {}
+        if program := programs.get("nats-server"):
+            port = steady_nats_port(data, nats_port)
+            self._servers["nats"] = self.nats = LocalNats(program, data, passwords["nats"], port)
+            self.nats.configure(project)
+        if program := programs.get("redis-server"):
+            self._servers["redis"] = LocalRedis(program, data, passwords["redis"], free_port())
+        self.settings = with_local_urls(settings)
+        self.children = []
+        for name, server in self._servers.items():
+            log = data / f"{name}.log"
+            self.children.append(Child(family, name, partial(run_server, server.command, log), log))
+
+    def are_listening(self) -> bool:
+        return all(is_listening(server.port) for server in self._servers.values())

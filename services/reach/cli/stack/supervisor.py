@@ -15,22 +15,19 @@ import nats.errors
 
 from reach.cli.publishing import connected, publish
 from reach.cli.services import serve
-from reach.cli.stack.binaries import find_servers
-from reach.cli.stack.children import Child, Family, run_server
-from reach.cli.stack.contact import server_faults, without_password
+from reach.cli.stack.binaries import programs_for
+from reach.cli.stack.children import Child, Family, wait_until
+from reach.cli.stack.contact import require_working, without_password
 from reach.cli.stack.edits import Edits
 from reach.cli.stack.files import credentials, lock_data
 from reach.cli.stack.greeting import console_advice
 from reach.cli.stack.servers import (
     LOOPBACK,
     LocalNats,
-    LocalRedis,
-    free_port,
-    is_listening,
+    LocalServers,
     listen,
-    steady_nats_port,
 )
-from reach.cli.terminal import CommandError, say
+from reach.cli.terminal import say
 from reach.client.address import RUN_FILE
 from reach.contracts.access import Operator
 from reach.contracts.codes import Unreachable
@@ -65,10 +62,8 @@ class Supervisor:
 
     def run(self) -> None:
         """Returns after SIGTERM or Ctrl-C, with every child gone."""
-        if faults := server_faults(self._settings):
-            raise CommandError("\n".join(faults.values()))
-        urls = {"nats-server": self._settings.nats_url, "redis-server": self._settings.redis_url}
-        programs = find_servers(*(name for name, url in urls.items() if not url))
+        require_working(self._settings)
+        programs = programs_for(self._settings)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         with lock_data(self._settings.data) as lock:
@@ -128,37 +123,19 @@ class Supervisor:
             self._start_workers("runner", self._settings)
 
     def _start_servers(self, programs: dict[str, str]) -> None:
-        data = self._settings.data
-        self._credentials = credentials(data)
-        servers: dict[str, LocalNats | LocalRedis] = {}
-        if program := programs.get("nats-server"):
-            port = steady_nats_port(data, self._nats_port)
-            servers["nats"] = self._nats = LocalNats(program, data, self._credentials["nats"], port)
-            self._nats.configure(self._edits.project)
-            self._settings = replace(self._settings, nats_url=self._nats.url)
-        if program := programs.get("redis-server"):
-            servers["redis"] = LocalRedis(program, data, self._credentials["redis"], free_port())
-            self._settings = replace(self._settings, redis_url=servers["redis"].url)
-        for name, server in servers.items():
-            main = partial(run_server, server.command, data / f"{name}.log")
-            self._children.append(Child(self._family, name, main))
-        self._wait_until(lambda: all(is_listening(server.port) for server in servers.values()))
+        project = self._edits.project
+        servers = LocalServers(self._family, self._settings, programs, project, self._nats_port)
+        self._nats, self._settings = servers.nats, servers.settings
+        self._children += servers.children
+        self._wait_until(servers.are_listening)
 
     def _wait_until(self, is_ready: Callable[[], bool]) -> None:
-        give_up = time.monotonic() + _START_SECONDS
-        while not is_ready():
-            for child in self._children:
-                if not child.is_alive:
-                    log = self._settings.data / f"{child.name}.log"
-                    where = f" See {log}." if child.name in _SERVERS else ""
-                    raise CommandError(f"{child.name} failed to start.{where}")
-            if self._stopping or time.monotonic() > give_up:
-                raise CommandError("The stack did not get ready.")
-            time.sleep(0.02)
+        wait_until(is_ready, self._children, lambda: self._stopping)
 
     def _publish(self, project: Project, patience: float) -> None:
         owner = Operator(
-            key=hash_key(self._credentials["operator"]), can=["approve", "audit", "admin"]
+            key=hash_key(credentials(self._settings.data)["operator"]),
+            can=["approve", "audit", "admin"],
         )
         operators = project.snapshot.operators | {LOCAL_OPERATOR: owner}
         snapshot = project.to_publish().model_copy(update={"operators": operators})
