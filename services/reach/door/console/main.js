@@ -11,7 +11,7 @@ function show(view) {
   visit.abort();
   visit = new AbortController();
   document.body.replaceChildren(view(visit.signal));
-  document.querySelector("[autofocus]")?.focus();
+  document.querySelector(".sign-in input")?.focus();
 }
 
 async function enter() {

@@ -43,7 +43,9 @@ export function shell(signal) {
     links.forEach((link, n) => (link.ariaCurrent = open[n] === section ? "page" : null));
     title = (section?.one && route.id) || section?.title || "Console";
     setTitle();
-    const page = await pageOf(section, route).catch((error) => notice("bad", error.message));
+    const page = await pageOf(section, route).catch((error) =>
+      notice("bad", error.message, h("button", { onclick: () => location.reload() }, "Try again")),
+    );
     if (route.signal.aborted) return;
     main.replaceChildren(page);
     if (event) main.focus({ preventScroll: true });
@@ -52,13 +54,10 @@ export function shell(signal) {
 
   async function pulse() {
     try {
-      const [me, inbox] = await Promise.all([
-        get("me"),
-        can("approve") && get("approvals", { limit: 1 }),
-      ]);
-      if (JSON.stringify(me) !== JSON.stringify(session.me)) location.reload();
-      waiting.hidden = !inbox.total;
-      waiting.textContent = count(inbox.total);
+      if (JSON.stringify(await get("me")) !== JSON.stringify(session.me)) location.reload();
+      const { total } = can("approve") && (await get("approvals", { limit: 1 }));
+      waiting.hidden = !total;
+      waiting.textContent = total ? count(total) : "";
       showConnection("good", "Live");
     } catch {
       showConnection("bad", "Reconnecting");

@@ -6,7 +6,7 @@ import { actionForm, field } from "./ui/forms.js";
 import { brand, notice } from "./ui/parts.js";
 
 export function signIn(enter, why) {
-  const key = h("input", { type: "password", required: true, autofocus: true });
+  const key = h("input", { type: "password", required: true });
   key.autocomplete = "current-password";
 
   async function submit() {

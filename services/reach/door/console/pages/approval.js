@@ -10,53 +10,54 @@ import { card, facts, notice } from "../ui/parts.js";
 import { badge, toolLink, traceLink } from "../ui/status.js";
 import { when } from "../ui/time.js";
 
-/** `decided()` resolves to a function that opens the next call, if there is one. */
+const HIDDEN = "This call holds invisible or direction-changing characters, shown as their codes.";
+const MIXED = "A word in this call mixes Latin letters with Cyrillic or Greek ones.";
+const NOTE = "It is recorded. With a rejection, the agent is told it too.";
+
+/**
+ * An element whose `recheck()` finds out whether someone else has decided meanwhile.
+ * `decided()` resolves to a function that opens the next call, if there is one.
+ */
 export function approval(id, signal, decided) {
   const path = `approvals/${encodeURIComponent(id)}`;
+  const note = h("textarea", { rows: 2, maxlength: 2000 });
+  const buttons = h(
+    "div.row",
+    h("button.danger", { value: "no" }, "Reject"),
+    h("button.primary", { value: "yes" }, "Approve"),
+  );
+  const form = actionForm(decide, field("Note", note, NOTE), buttons);
+  const decision = h("div.decision", form);
 
-  function render(call) {
-    const note = h("textarea", { rows: 2, maxlength: 2000 });
-    const decision = h("div.decision");
-    async function decide(button) {
-      const approve = button.value === "yes";
-      let told;
-      try {
-        const { error_msg } = await send("POST", path, {
-          approve,
-          note: note.value.trim() || null,
-        });
-        if (!approve) told = ["plain", "Rejected. The call will not run."];
-        else told = error_msg ? ["bad", error_msg] : ["good", "Approved. The call is on its way."];
-      } catch (error) {
-        if (error.result?.code !== "conflict") throw error;
-        told = ["warn", error.message];
-      }
-      const onclick = await decided();
-      fill(decision, notice(...told, onclick && h("button", { onclick }, "Next call")));
-      decision.querySelector("button")?.focus();
-    }
-    const buttons = h(
-      "div.row",
-      h("button.danger", { value: "no" }, "Reject"),
-      h("button.primary", { value: "yes" }, "Approve"),
-    );
-    fill(
-      decision,
-      actionForm(
-        decide,
-        field("Note", note, "It is recorded. With a rejection, the agent is told it too."),
-        buttons,
-      ),
-    );
-    return card(
+  async function decide(button) {
+    const approve = button.value === "yes";
+    const { error_msg } = await send("POST", path, { approve, note: note.value.trim() || null });
+    if (!approve) await conclude("plain", "Rejected. The call will not run.");
+    else if (error_msg) await conclude("bad", error_msg);
+    else await conclude("good", "Approved. The call is on its way.");
+    decision.querySelector("button")?.focus();
+  }
+
+  async function conclude(tone, text) {
+    const onclick = await decided();
+    fill(decision, notice(tone, text, onclick && h("button", { onclick }, "Next call")));
+  }
+
+  const render = (call) =>
+    card(
       toolLink(call.tool),
       badge(call.effect),
       h("div.padded.stack", description(call)),
       decision,
     );
-  }
-
-  return live(signal, () => get(path), render, 0);
+  const element = live(signal, () => get(path), render, 0);
+  const isUndecided = () => form.isConnected && !form.ariaBusy;
+  element.recheck = () =>
+    isUndecided() &&
+    get(path).catch(({ result, message }) => {
+      if (result?.code === "conflict" && isUndecided()) conclude("warn", message);
+    });
+  return element;
 }
 
 function description(call) {
@@ -64,16 +65,8 @@ function description(call) {
   const values = text.replace(/\\./g, " ");
   return [
     h("p.question", call.prompt),
-    hasHidden(text) &&
-      notice(
-        "warn",
-        "This call holds characters that are invisible or change the direction of text. Each is written out as its code.",
-      ),
-    mixesAlphabets(values) &&
-      notice(
-        "warn",
-        "A word in this call mixes Latin letters with Cyrillic or Greek ones, which can look the same.",
-      ),
+    hasHidden(text) && notice("warn", HIDDEN),
+    mixesAlphabets(values) && notice("warn", MIXED),
     facts({
       Agent: call.agent,
       "Tried by operator": call.tried_by,

@@ -18,7 +18,7 @@ export function page(route) {
 
   function open(id) {
     amend(route, { call: id });
-    fill(detail, id && approval(id, route.signal, decided));
+    fill(detail, approval(id, route.signal, decided));
     for (const item of list.querySelectorAll(".inbox button"))
       item.ariaCurrent = item.dataset.key === id || null;
   }
@@ -50,6 +50,7 @@ export function page(route) {
   function render({ approvals, total }) {
     waiting = approvals;
     if (!query.call && approvals.length) open(approvals[0].approval_id);
+    if (!approvals.some((call) => call.approval_id === query.call)) detail.firstChild?.recheck();
     function go(offset) {
       amend(route, { offset });
       list.reload();

@@ -2,10 +2,10 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, duration, money } from "../lib/format.js";
+import { count, duration, money, sentence } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { json } from "../ui/json.js";
-import { card, facts, notice, table } from "../ui/parts.js";
+import { card, facts, labelled, notice, table } from "../ui/parts.js";
 import { badge, toneOf, toolLink } from "../ui/status.js";
 
 const ATTEMPTS = [
@@ -22,13 +22,14 @@ export function callRecord(route, step) {
     const event =
       events.find(
         (each) => each.final && each.code === step.status && each.ms === step.latency_ms,
-      ) ?? events.find((each) => !each.final);
+      ) ?? events[0];
     const title = event.version ? toolLink(event.tool) : h("span.name", event.tool);
     return card(
       title,
       badge(step.status),
       h("div.padded.stack", record(event, step)),
       event.attempts && table(ATTEMPTS, event.attempts),
+      h("details", h("summary", "The whole event"), json(event)),
     );
   }
   return live(route.signal, () => get("audit", filters), render, 0);
@@ -49,7 +50,7 @@ function record(event, step) {
       User: event.user_id,
       Tenant: event.tenant_id,
       Via: event.via,
-      Rule: event.rule && h("code", event.rule),
+      Rule: event.rule,
       [approval?.approved ? "Approved by" : "Rejected by"]: approval?.decided_by,
       Note: approval?.note,
       Version: event.version,
@@ -57,10 +58,11 @@ function record(event, step) {
       Cost: event.cost && money({ [event.currency ?? ""]: event.cost }),
       Cached: event.cached && "yes",
       "Stood in for": event.fallback_from,
-      Stages: step.stages.map(({ name, ms }) => `${name} ${duration(ms)}`).join(", "),
-      "Call id": h("code", event.call_id),
+    }),
+    labelled({
+      Call: event.call_id,
+      ...Object.fromEntries(step.stages.map(({ name, ms }) => [sentence(name), duration(ms)])),
     }),
     h("div.columns.top", part("Arguments", event.args), part("Arguments as sent", event.sent_args)),
-    h("details", h("summary", "The whole event"), json(event)),
   ];
 }

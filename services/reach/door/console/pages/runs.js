@@ -38,7 +38,9 @@ const SCHEDULES = [
 function steps(run) {
   return h(
     "span.steps",
-    Object.entries(run.steps).map(([name, state]) => h("span", { title: state }, dot(state), name)),
+    Object.entries(run.steps).map(([name, state]) =>
+      h("span", dot(state), name, state !== "done" && h("small", state)),
+    ),
   );
 }
 

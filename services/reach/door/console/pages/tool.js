@@ -5,7 +5,7 @@ import { fill, h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { amend, href } from "../lib/route.js";
 import { actionForm, segments } from "../ui/forms.js";
-import { heading } from "../ui/parts.js";
+import { heading, labelled } from "../ui/parts.js";
 import { badge, state } from "../ui/status.js";
 import { changeNotice } from "./tool_change.js";
 import { healthTab } from "./tool_health.js";
@@ -63,21 +63,21 @@ export async function page(route) {
       tool.description,
       canChangeRules() && maintenanceSwitch(tool),
     ),
-    h(
-      "div.row.about",
-      state(health.state),
-      badge(tool.effect),
-      !tool.rules.enabled && badge("switched off"),
-      Object.entries({
+    labelled(
+      {
         Version: tool.version,
         Connector: tool.connector,
         Pool: tool.pool,
         Owner: tool.owner,
         Tags: tool.tags.join(", "),
-      }).map(([label, value]) => value && h("span", h("span.muted", `${label} `), value)),
+      },
+      state(health.state),
+      badge(tool.effect),
+      !tool.rules.enabled && badge("switched off"),
     ),
     tool.held && changeNotice(tool, route.signal, top.reload),
   ]);
+  // For a tool that does not exist, this gives one error instead of one for each part.
   await get(`health/${route.id}`);
   open(tab);
   function choose(name) {

@@ -2,10 +2,10 @@
 
 import { can, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { compact, count, duration, moment, percent, sentence } from "../lib/format.js";
+import { compact, count, duration, moment, percent, plural, sentence } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { amend, href } from "../lib/route.js";
-import { card, empty, notice, table, tile } from "../ui/parts.js";
+import { card, notice, table, tile } from "../ui/parts.js";
 import { state, toneOf } from "../ui/status.js";
 import { when } from "../ui/time.js";
 import { periodChoice, periodOf, sinceOf, statistics, trafficCharts } from "../ui/traffic.js";
@@ -42,11 +42,9 @@ export function healthTab(route) {
     ),
     card(
       "Health history",
-      null,
+      h("small", plural(health.changes.length, "change"), " of state"),
       timeline(health, Date.parse(sinceOf(periodOf(route.query)))),
-      health.changes.length
-        ? table(CHANGES, health.changes.slice(0, 8))
-        : empty("Its state has not changed", health.reason),
+      health.changes.length > 0 && table(CHANGES, health.changes.slice(0, 8)),
     ),
     stats && trafficCharts(stats),
     health.history && mistakes(health.history.wrong_arguments),
@@ -86,14 +84,13 @@ function timeline(health, since) {
     const within = changes.filter(
       ({ time }) => Date.parse(time) > start && Date.parse(time) <= start + length,
     );
-    // Of the time before the first known change, nothing is known.
-    const states = [
-      before?.state,
-      ...within.map((change) => change.state),
-      n === SLICES - 1 && health.state,
-    ];
+    // Before the first known change, the tool may not even have existed.
+    const presumed = changes.at(-1)?.previous ?? health.state;
+    const states = [before?.state, ...within.map((change) => change.state)];
+    if (n === SLICES - 1) states.push(health.state);
     const worst = WORST_FIRST.find((name) => states.includes(name));
-    return h(`i.${toneOf(worst)}`, { title: `${moment(start)}: ${worst ?? "no change recorded"}` });
+    const title = `${moment(start)}: ${worst ?? "no change recorded"}`;
+    return h(`i.${toneOf(worst ?? presumed)}.${worst ? "" : "presumed"}`, { title });
   });
   return h(
     "div.timeline",

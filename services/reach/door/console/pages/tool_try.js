@@ -99,6 +99,9 @@ async function explain(tool, call) {
   );
 }
 
+const repair = ({ path, from, to }) =>
+  h("li", h("span.name", `${path} `), h("code", `${JSON.stringify(from)} → ${JSON.stringify(to)}`));
+
 async function run(tool, call) {
   const result = await send("POST", `tools/${tool.name}/try`, call).catch((error) => {
     if (error.result?.call_id) return error.result;
@@ -121,7 +124,7 @@ async function run(tool, call) {
         Cached: meta.cached && "yes",
         Trace: traceLink(result.trace_id),
       }),
-      meta.repairs && [h("h3", "Repairs"), json(meta.repairs)],
+      meta.repairs && [h("h3", "Repaired"), h("ul", meta.repairs.map(repair))],
       result.ok && h("div.scroll.short", json(result.data)),
     ),
   );

@@ -6,7 +6,7 @@ import { count, duration, moment, plural, sentence } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { amend, href } from "../lib/route.js";
 import { legend } from "../ui/charts.js";
-import { card, heading, notice, pager } from "../ui/parts.js";
+import { card, heading, labelled, notice, pager } from "../ui/parts.js";
 import { badge } from "../ui/status.js";
 import { callRecord } from "./call.js";
 
@@ -80,7 +80,8 @@ export function page(route) {
     );
     return [
       summary(trace),
-      trace.truncated && notice("warn", "This trace goes on. `reach audit` finds the rest."),
+      trace.truncated &&
+        notice("warn", ["This trace goes on. ", h("code", "reach audit"), " finds the rest."]),
       card(
         "Waterfall",
         h(
@@ -107,17 +108,11 @@ function summary({ agent, session_id, started_at, ms, steps }) {
   const tokens = steps.reduce((sum, step) => sum + (step.output_tokens ?? 0), 0);
   const session =
     session_id && h("a", { href: href("traces", "", { id: session_id }) }, session_id);
-  const told = {
+  return labelled({
     Agent: agent,
     Session: session,
     Started: moment(started_at),
     Took: `${duration(ms)} for ${plural(steps.length, "call")}`,
     Tokens: count(tokens),
-  };
-  return h(
-    "div.row.about",
-    Object.entries(told).map(
-      ([label, value]) => value && h("span", h("span.muted", `${label} `), value),
-    ),
-  );
+  });
 }

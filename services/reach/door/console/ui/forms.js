@@ -52,6 +52,8 @@ export function actionForm(action, ...children) {
   const outcome = h("div.outcome");
   const form = h("form.stack", children, outcome);
   form.say = (...content) => fill(outcome, content);
+  // The second click of a double click may land on a button that now means the opposite.
+  form.onclick = ({ detail, target }) => !(detail > 1 && target.matches("button"));
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;

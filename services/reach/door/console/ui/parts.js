@@ -36,6 +36,16 @@ export const facts = (pairs) =>
     ),
   );
 
+/** The same on one line, after whatever `leads` it. */
+export const labelled = (pairs, ...leads) =>
+  h(
+    "div.row.about",
+    leads,
+    Object.entries(pairs).map(
+      ([label, value]) => value && h("span", h("span.muted", `${label} `), value),
+    ),
+  );
+
 /** Each column is `[heading, row => content, class?]`. */
 export function table(columns, rows) {
   const head = columns.map(([label, , kind = ""]) => h(`th.${kind}`, { scope: "col" }, label));

@@ -1,0 +1,79 @@
+"""How long the console's pages take to show, with 10,000 tools and 1,000 agents."""
+
+import asyncio
+import statistics
+import tempfile
+import time
+
+from tests.bench.project import project_text
+from tests.support.browser import chromium, sign_in
+from tests.support.stack import OPERATOR, Stack, key_of
+
+_TOOLS = 10_000
+_CALLS = 2_000
+_ROUNDS = 3
+# Each page, and what is on it only once its data has come.
+_PAGES = {
+    "overview": ".plot",
+    "map": ".matrix",
+    "map?tools=team999_": ".matrix",
+    "tools": "tbody",
+    "tools?search=record+9999": "tbody",
+    "tools/team0_tool0?tab=try": "form input",
+    "traces": "tbody",
+}
+
+
+async def fill_record(stack):
+    """Refused calls to as many different tools: they are recorded, and need no upstream."""
+    for start in range(0, _CALLS, 100):
+        tools = (n * (_TOOLS // _CALLS) for n in range(start, start + 100))
+        await asyncio.gather(
+            *(stack.call(f"team{n // 10}_tool{n}", agent=f"agent{n // 10}") for n in tools)
+        )
+    await stack.audit(agent=f"agent{_TOOLS // 10 - 1}")
+
+
+async def shown_after_ms(page, selector, since):
+    await page.locator(selector).first.wait_for()
+    return (time.monotonic() - since) * 1000
+
+
+async def first_page_ms(browser, url):
+    """With nothing cached, from the first request until the charts are drawn."""
+    async with await browser.new_context() as context:
+        await context.add_init_script(f"sessionStorage['reach-key'] = '{key_of(OPERATOR)}'")
+        page = await context.new_page()
+        start = time.monotonic()
+        await page.goto(f"{url}/console", wait_until="commit")
+        return await shown_after_ms(page, ".plot", start)
+
+
+async def page_ms(page, url, place):
+    await page.goto(f"{url}/console#/nowhere")
+    await page.get_by_text("no such page").wait_for()
+    start = time.monotonic()
+    await page.goto(f"{url}/console#/{place}")
+    return await shown_after_ms(page, _PAGES[place], start)
+
+
+async def measure(folder):
+    stack = Stack(folder, project_text(_TOOLS))
+    for agent in stack.project["agents"].values():
+        del agent["key"]
+    stack.save()
+    async with stack, chromium() as browser:
+        await fill_record(stack)
+        times = [await first_page_ms(browser, stack.url) for _ in range(_ROUNDS)]
+        print(f"first page, nothing cached: {statistics.median(times):.0f} ms", end=" ")
+        print(f"(worst of {_ROUNDS}: {max(times):.0f} ms)")
+        page = await browser.new_page()
+        await sign_in(page, stack.url, OPERATOR)
+        for place in _PAGES:
+            times = [await page_ms(page, stack.url, place) for _ in range(_ROUNDS)]
+            print(f"{place}: {statistics.median(times):.0f} ms")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(measure(scratch))
