@@ -158,6 +158,26 @@ def test_csv_is_read_as_people_save_it():
     ]
 
 
+@pytest.mark.parametrize("media_type", [CSV, TEXT])
+def test_a_column_of_numbers_may_have_gaps_and_spaces(media_type):
+    text = "region, mass\n" + "NA, 2\nNA,NA\nNA,1.5e1\nNA,\n" * 500
+    fields = loads(shaped(Payload(text.encode(), media_type)).data)["facts"]["fields"]
+    assert fields["mass"] == {"sum": 8500, "min": 2, "max": 15, "missing": 1000}
+    assert fields["region"] == {"counts": {"NA": 2000}}
+
+
+@pytest.mark.parametrize("line", ["Dear Ann, hello\n", "INFO started,200\n", "12,13\n"])
+def test_lines_with_commas_stay_text(line):
+    assert loads(shaped(Payload(line.encode() * 3000, TEXT)).data)["facts"]["lines"] == 3000
+
+
+def test_records_are_found_deep_down():
+    value = orders(300)
+    for _ in range(12):
+        value = {"in": value}
+    assert loads(shaped(as_payload(value)).data)["facts"]["count"] == 300
+
+
 def test_html_is_read_as_its_text():
     page = (
         "<title>T</title><style>p{}</style><p>Caf&eacute; <b>op</b>en\n now</p><script>x()</script>"

@@ -11,13 +11,13 @@ from reach.core.documents import dict_like, list_like
 from reach.core.masks.echoes import Echoes
 from reach.core.masks.embedded import mask_embedded_json, with_plain_letters
 from reach.core.masks.prose import (
-    looks_like_csv,
     looks_like_value,
     mask_csv,
     mask_labelled,
     mask_tables,
 )
 from reach.core.masks.rules import HIDDEN, Mask, compiled, hide
+from reach.core.tables import looks_like_csv
 
 _Path = tuple[str, ...]
 _NAMING_KEYS = ("name", "key", "field", "Name", "Key")

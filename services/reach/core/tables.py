@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from reach.contracts.limits import MAX_RESULT_BYTES
 
@@ -25,3 +26,10 @@ def delimiter_of(text: str) -> str:
 def read_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     """The rows that hold anything."""
     return (row for row in csv.reader(_lines_of(text), delimiter=delimiter) if any(row))
+
+
+def looks_like_csv(text: str) -> bool:
+    rows = read_rows(text[:8192], delimiter_of(text))
+    header = next(rows, [])
+    is_header = len(header) > 1 and all(re.fullmatch(r"[\w ()./#%-]{0,64}", n) for n in header)
+    return is_header and any(len(row) == len(header) for row in islice(rows, 3))

@@ -10,7 +10,7 @@ from reach.contracts import wire
 Step = str | int
 
 _is_bare = re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch
-_DEEPEST = 6
+_DEEPEST = 32
 _WIDEST = 200
 _SAMPLE = 8
 # Records are what most of a result consists of.

@@ -135,13 +135,6 @@ def _masked_row(
     return list(_masked_cells(row, styles, hide))
 
 
-def looks_like_csv(text: str) -> bool:
-    rows = read_rows(text[:8192], delimiter_of(text))
-    header = next(rows, [])
-    is_header = len(header) > 1 and all(re.fullmatch(r"[\w ()./#%-]{0,64}", n) for n in header)
-    return is_header and any(len(row) == len(header) for row in islice(rows, 3))
-
-
 def mask_tables(text: str, rules: Rules, hide: Hide) -> str:
     """Covers tables drawn with `|`, as in Markdown and in the text of an HTML page."""
     lines = text.split("\n")
