@@ -16,6 +16,9 @@ _UNSEEN = re.compile(
     r"|.)",
     re.DOTALL,
 )
+_is_unclean = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\U000e0000-\U000e007f]"
+).search
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ESCAPED_UNSEEN = re.compile(rb"\\(?:[bf]|u00(?:[0189]|7[fF])|u[dD][bB]40)")
 # Looking for one byte first is many times quicker than a pattern.
@@ -23,7 +26,7 @@ _ENCODED_UNSEEN = ((b"\xc2", re.compile(rb"\xc2[\x80-\x9f]")), (b"\xf3", re.comp
 
 
 def clean_text(text: str) -> str:
-    if text.isprintable():
+    if text.isprintable() or not _is_unclean(text):
         return text
     return _SURROGATE.sub("\ufffd", _UNSEEN.sub("", text))
 

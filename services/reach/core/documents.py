@@ -4,6 +4,7 @@ Parsed JSON takes five to ten times the room of its text. So a huge list or obje
 hands out its members one at a time.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
@@ -22,6 +23,7 @@ _split_list = msgspec.json.Decoder(list[Raw]).decode
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _FEW_MEMBERS = 64
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_ESCAPED_QUOTE = re.compile(rb'\\[\\"]')
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 
@@ -114,7 +116,7 @@ def is_too_deep(text: bytes) -> bool:
     if len(text) <= 2 * MAX_DEPTH:
         return False
     if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        text = _ESCAPED_QUOTE.sub(b"", text)
     outline = text.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(outline.split(b'"')[::2])
     # Each round takes away the innermost level.

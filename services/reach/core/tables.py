@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from itertools import islice
+from operator import itemgetter
 
 from reach.contracts.limits import MAX_RESULT_BYTES
 
@@ -14,7 +15,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 def _lines_of(text: str) -> Iterator[str]:
     """The lines with their endings, one at a time."""
-    return (line[0] for line in _LINE.finditer(text))
+    return map(itemgetter(0), _LINE.finditer(text))
 
 
 def delimiter_of(text: str) -> str:
@@ -25,7 +26,7 @@ def delimiter_of(text: str) -> str:
 
 def read_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     """The rows that hold anything."""
-    return (row for row in csv.reader(_lines_of(text), delimiter=delimiter) if any(row))
+    return filter(any, csv.reader(_lines_of(text), delimiter=delimiter))
 
 
 def looks_like_csv(text: str) -> bool:
