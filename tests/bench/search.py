@@ -51,7 +51,7 @@ def main():
     print_recall("no download", queries, by_words)
     for size in (1000, 10_000):
         print_speed(tools, queries, size)
-    meanings = Embedder(SearchSettings(model="Xenova/all-MiniLM-L6-v2"), Path()).index(tools)
+    meanings = Embedder(SearchSettings(), Path()).index(tools)
     print_recall("embeddings", queries, cache(lambda q: meanings.blend(q, by_words(q), among)))
 
 

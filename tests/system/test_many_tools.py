@@ -4,6 +4,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from reach import AsyncClient
+from reach.contracts.discovery import SearchSettings
 from reach.contracts.limits import MAX_TOOLS, NATS_MAX_PAYLOAD
 from tests.support.doors import mcp_client
 from tests.support.stack import Stack, eventually, key_of
@@ -36,21 +37,21 @@ async def test_ten_thousand_wordy_tools_are_listed_whole_and_found(tmp_path, ups
 
 @pytest.fixture
 def model():
-    name = "Xenova/all-MiniLM-L6-v2"
+    default = SearchSettings()
     try:
-        for file in ("tokenizer.json", "onnx/model.onnx"):
-            hf_hub_download(name, file)
+        for file in ("tokenizer.json", default.file):
+            hf_hub_download(default.model, file)
     except Exception as error:  # the hub's client has no one type for it
-        pytest.skip(f"{name} can't be downloaded here: {error}")
-    return name
+        pytest.skip(f"{default.model} can't be downloaded here: {error}")
 
 
 async def test_a_model_finds_by_meaning_and_a_missing_one_leaves_words(tmp_path, upstream, model):
     tools = {
         "vet": {"description": "Treats a sick dog."},
         "tax": {"description": "Files a return."},
+        "kucun": {"description": "查询商品的库存数量"},
     }
-    search = {"model": model}
+    search = {}
     async with Stack(tmp_path, project(upstream, tools, search=search)) as stack:
 
         async def find(query, warned):
@@ -59,6 +60,9 @@ async def test_a_model_finds_by_meaning_and_a_missing_one_leaves_words(tmp_path,
 
         by_meaning = await eventually(lambda: find("my puppy is ill", "None"), 200)
         assert by_meaning["tools"][0]["name"] == "vet"
+        # It can't read Chinese, and must not take one such text for another.
+        assert [tool["name"] for tool in (await find("还剩多少库存", "None"))["tools"]] == ["kucun"]
+        assert (await find("火箭燃烧", "None"))["tools"] == []
 
         search["model"] = "tools"
         stack.write("tools/not-a-model.txt", "")

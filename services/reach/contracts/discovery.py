@@ -15,7 +15,7 @@ WebAddress = Annotated[str, Field(pattern=r"^https?://[\w.:\[\]-]+(/[\w./-]*)?$"
 
 class SearchSettings(Model):
     # A Hugging Face repository, or a folder, with an ONNX embedding model and its tokenizer.json.
-    model: str
+    model: str = "Xenova/all-MiniLM-L6-v2"
     file: str = "onnx/model.onnx"
 
 

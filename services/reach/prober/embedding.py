@@ -23,6 +23,8 @@ _MAX_TOKENS = 128
 _WORDS_WEIGHT = 0.25
 # Below the first, texts are unrelated; at the second they say the same.
 _UNRELATED, _ALIKE = 0.2, 0.7
+# With more unknown tokens, a query is in a script that the model can't read.
+_MOST_UNKNOWN = 0.2
 
 
 class Embedder:
@@ -36,16 +38,24 @@ class Embedder:
         self.settings = settings
         self._tokenizer = Tokenizer.from_file(fetch("tokenizer.json")).compile()
         self._session = onnxruntime.InferenceSession(fetch(settings.file), options)
+        self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
         self._known: dict[str, Vectors] = {}
 
+    def _tokens(self, text: str) -> list[int]:
+        cut = Truncation(_MAX_TOKENS)
+        return list(self._tokenizer.encode(text[:4000], padding=None, truncation=cut).ids)
+
+    def can_read(self, text: str) -> bool:
+        words = self._tokens(text)[1:-1]  # the two at the ends only mark them
+        return sum(token in self._unknown for token in words) <= _MOST_UNKNOWN * len(words)
+
     def embed(self, text: str) -> Vectors:
-        encoded = self._tokenizer.encode(
-            text[:4000], padding=None, truncation=Truncation(_MAX_TOKENS)
-        )
+        """Without unknown tokens, by which all texts in a foreign script would look alike."""
+        ids = [token for token in self._tokens(text) if token not in self._unknown]
         given = {
-            "input_ids": encoded.ids,
-            "attention_mask": encoded.attention_mask,
-            "token_type_ids": encoded.type_ids,
+            "input_ids": ids,
+            "attention_mask": [1] * len(ids),
+            "token_type_ids": [0] * len(ids),
         }
         inputs = {slot.name: np.array([given[slot.name]]) for slot in self._session.get_inputs()}
         mean = self._session.run(None, inputs)[0][0].mean(axis=0)
@@ -69,6 +79,8 @@ class MeaningIndex:
 
     def blend(self, query: str, by_words: list[Match], among: frozenset[str]) -> list[Match]:
         """Ranks by meaning and by words together, best first."""
+        if not self._embedder.can_read(query):
+            return by_words
         similarities = (self._vectors @ self._embedder.embed(query)).tolist()
         words = {match.name: match for match in by_words}
         matches = []

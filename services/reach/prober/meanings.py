@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+# After a change. Most are read in this time; a first reading of many tools takes minutes.
 _PATIENCE_SECONDS = 2
 
 
@@ -27,9 +29,11 @@ class Meanings:
         self._embedder: Embedder | None = None
         self._building = threading.Lock()
         self._latest: Future[MeaningIndex] | None = None
+        self._wait_until = 0.0
 
     def follow(self, catalog: Catalog) -> None:
         self._latest = Future() if catalog.project.search and catalog.tools else None
+        self._wait_until = time.monotonic() + _PATIENCE_SECONDS
         if self._latest:
             # A daemon, since a download or 10,000 tools would hold up a shutdown for minutes.
             threading.Thread(target=self._build, args=(catalog, self._latest), daemon=True).start()
@@ -37,8 +41,9 @@ class Meanings:
     async def index(self) -> "MeaningIndex | None":
         if self._latest is None:
             return None
-        building = asyncio.wrap_future(self._latest)
-        await asyncio.wait([building], timeout=_PATIENCE_SECONDS)
+        building = self._latest
+        while not building.done() and time.monotonic() < self._wait_until:
+            await asyncio.sleep(0.02)
         if not building.done():
             raise NoMeanings("the model is still reading the tools")
         return building.result()
