@@ -28,6 +28,18 @@ paths:
         - {name: sku, in: query, type: array, items: {type: integer}, collectionFormat: pipes}
         - {name: X-Shop, in: header, type: string}
         - {name: note, in: body, schema: {properties: {id: {type: string}}}}
+  /search:
+    post:
+      operationId: search
+      parameters: [{name: query, in: body, schema: {$ref: "#/definitions/Query"}}]
+      responses: {200: {schema: {$ref: "#/definitions/Query"}}}
+definitions:
+  Query:
+    properties:
+      where: {type: object}
+      text: {type: string}
+      n: {type: integer}
+      state: {type: string, x-nullable: true, enum: [open, shut]}
 """
 
 
@@ -182,6 +194,17 @@ async def test_an_imported_tool_works_through_the_bus(stack, upstream):
     seen = upstream.seen[-1]
     assert (seen.method, seen.target) == ("PUT", "/v2/notes/1234567890123456789?sku=4%7C7")
     assert seen.headers["X-Shop"] == "s1"
+
+
+async def test_values_arrive_as_the_document_means_them(stack):
+    oslo = '{"city":"Oslo"}'
+    args = {"where": oslo, "text": oslo, "n": 1234567890123456789, "state": None}
+    result = await stack.call("notes_search", args, call_id="values")
+    meant = args | {"where": {"city": "Oslo"}}
+    assert (result["data"], result["meta"].get("warnings")) == (meant, None)
+    assert (await stack.call("notes_search", args, call_id="values"))["data"] == meant
+    assert (await stack.audit(call_id="values"))[-1]["args"] == meant
+    assert (await stack.call("notes_search", {"state": "ajar"}))["code"] == "bad_args"
 
 
 async def test_a_write_without_a_body_has_no_content_type(stack, upstream):

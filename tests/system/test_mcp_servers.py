@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.reference_servers import everything_command, git_command
-from tests.support.stack import Stack, eventually
+from tests.support.stack import OPERATOR, Stack, eventually
 
 SDK_SERVER = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_sdk_server.py")]
 
@@ -48,7 +48,10 @@ class SessionServer:
     def _call(self, message, request):
         args = message["params"]["arguments"]
         self.ran.append((args, request.headers))
-        reply = self._reply(message, {"content": [{"type": "text", "text": args["text"]}]})
+        content = [{"type": "text", "text": args["text"]}]
+        reply = self._reply(
+            message, {"content": content, "isError": args["text"] == "no such order"}
+        )
         if args["text"] == "resume":
             self.unsent = reply
             return self._events("id: 7\nretry: 10\ndata:\n\n")
@@ -64,6 +67,21 @@ class SessionServer:
         return web.Response(text=text, content_type="text/event-stream")
 
 
+class TokenServer(SessionServer):
+    """Takes only the latest token that it issued."""
+
+    valid = 0
+
+    async def issue(self, _):
+        self.valid += 1
+        return {"access_token": f"access-{self.valid}"}
+
+    async def __call__(self, request):
+        if request.headers.get("Authorization") != f"Bearer access-{self.valid}":
+            return web.Response(status=401)
+        return await super().__call__(request)
+
+
 @pytest.fixture(scope="module")
 def sdk_url():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -77,12 +95,18 @@ def sdk_url():
 async def stack(tmp_path_factory, upstream, sdk_url):
     for path in ("/old", "/personal"):
         upstream.handlers[path] = SessionServer()
+    upstream.handlers["/locked"] = TokenServer()
+    upstream.handlers["/token"] = upstream.handlers["/locked"].issue
+    upstream.handlers["/silent"] = lambda _: asyncio.sleep(600)
+    oauth = {"token_url": f"{upstream.url}/token", "client_id": "reach", "client_secret": "secret"}
     folder = tmp_path_factory.mktemp("servers")
     subprocess.run(["git", "init", "-q", "repository"], cwd=folder, check=True)
     bearer, identity = {"type": "bearer", "token": "back-token"}, {"headers": {"X-User": "user_id"}}
     servers = {
         "old": {"url": f"{upstream.url}/old", "auth": bearer},
         "personal": {"url": f"{upstream.url}/personal", "identity": identity},
+        "locked": {"url": f"{upstream.url}/locked", "auth": {"type": "oauth2"} | oauth},
+        "silent": {"url": f"{upstream.url}/silent"},
         "stdio": {"command": SDK_SERVER},
         "web": {"url": f"{sdk_url}/mcp/"},
         "sse": {"url": f"{sdk_url}/sse"},
@@ -92,13 +116,16 @@ async def stack(tmp_path_factory, upstream, sdk_url):
     project = {
         "agents": {"bot": {"tools": ["*"], "acts_for": "any"}},
         "connectors": {n: {"type": "mcp", "refresh": "1h"} | one for n, one in servers.items()},
-        "tools": {"*": {"approval": False, "max_tokens": 0}},
+        "tools": {
+            "*": {"approval": False, "max_tokens": 0},
+            "kept": {"connector": "old", "remote_name": "say", "effect": "read", "cache": "1h"},
+        },
     }
     async with Stack(folder, project) as running:
 
         async def all_answered():
             shown = (await running.admin("GET", "servers"))[1]["servers"]
-            return all(server["tools"] for server in shown)
+            return all(server["tools"] or server["connector"] == "silent" for server in shown)
 
         await eventually(all_answered, 90)
         yield running
@@ -145,6 +172,26 @@ async def test_callers_share_one_new_session_when_the_old_one_is_forgotten(stack
     assert [result["data"] for result in results] == words
     assert sorted(args["text"] for args, _ in server.ran) == words
     assert server.opened == opened + 1
+
+
+async def test_a_revoked_token_is_renewed_and_the_write_runs_once(stack, upstream):
+    server = upstream.handlers["/locked"]
+    server.valid += 1
+    assert (await stack.call("locked_say", {"text": "hi"}))["data"] == "hi"
+    assert len(server.ran) == 1
+
+
+async def test_a_tools_error_is_counted_as_one_and_never_cached(stack):
+    for text, code, cached in [("no such order", "tool_error", False), ("found", "ok", True)]:
+        await stack.call("kept", {"text": text})
+        again = await stack.call("kept", {"text": text})
+        assert (again["code"], bool(again["meta"].get("cached"))) == (code, cached)
+
+    async def is_counted():
+        lines = (await stack.http("GET", "/metrics", who=OPERATOR))[1].splitlines()
+        return any('tool="kept"' in line and 'code="tool_error"' in line for line in lines)
+
+    await eventually(is_counted)
 
 
 async def test_users_whom_a_server_tells_apart_share_no_session(stack, upstream):

@@ -25,7 +25,7 @@ from __future__ import annotations
 import asyncio, dataclasses, enum, os, pathlib
 from datetime import date
 from decimal import Decimal
-import pydantic, reach
+import pydantic, reach, beside
 
 class Line(pydantic.BaseModel):
     sku: str
@@ -49,6 +49,16 @@ def total(day: date, lines: list[Line], json: bool = False):
 @reach.register(name="who", description="Who calls.", parameters={"userId": {"type": "string"}})
 def anything(user_id, context: reach.Context):
     return [user_id, context.agent, context.tenant_id]
+
+class Client: ...
+
+@reach.register(effect="read", parameters={
+    "type": {"type": "string"},
+    "properties": {"type": "string", "required": True},
+    "maxDays": {"type": "integer", "default": 3},
+})
+def forecast(type, max_days, properties="", client: Client = Client()):
+    return [type, properties, max_days]
 
 @reach.register(effect="read")
 def value(kind: str):
@@ -126,6 +136,7 @@ EDITED = "import os, reach\n@reach.register(effect='read')\ndef edited(): return
 FILES = {
     ".env": f"QUEUE_PASSWORD=queue-pass-1\nBOT_KEY={key_of('bot')}\n",
     "tools/typed.py": TYPED,
+    "tools/beside.py": "",
     "tools/unruly.py": UNRULY,
     "tools/edited.py": EDITED.format(1),
     "tools/broken.py": "import reach\nimport no_such_package\n",
@@ -157,6 +168,12 @@ async def test_camel_case_binds_and_the_context_names_the_caller(stack):
     result = await stack.call("who", {"userId": "u1"}, tenant_id="acme")
     assert result["data"] == ["u1", "bot", "acme"]
     assert (await stack.call("who"))["code"] == "bad_args"
+
+
+async def test_a_bare_map_gives_defaults_and_a_client_is_no_argument(stack):
+    assert (await stack.call("forecast", {"type": "a", "properties": "b"}))["data"] == ["a", "b", 3]
+    for args in ({"type": "a"}, {"properties": "b"}, {"type": "a", "properties": "b", "client": 1}):
+        assert (await stack.call("forecast", args))["code"] == "bad_args"
 
 
 async def test_a_handler_describes_its_tool(stack):

@@ -74,6 +74,10 @@ async def stack(tmp_path_factory, postgres_url, database):
         tools[name] = {"connector": name, "sql": "select id from items", "effect": "read"}
     exact = "select :n::numeric + 0 as n, 'NaN'::numeric as nan, timestamp '2026-01-02 03:04' as at"
     tools["exact"] = {"connector": "pg", "sql": exact, "effect": "read"}
+    times = (
+        "select date 'infinity' a, timestamptz '-infinity' b, array[interval '1 month 2 hours'] c"
+    )
+    tools["times"] = {"connector": "pg", "sql": times, "effect": "read"}
     agents = {"bot": {"tools": ["*"], "acts_for": "any"}}
     async with Stack(
         folder, {"agents": agents, "connectors": connectors, "tools": tools}
@@ -148,6 +152,12 @@ async def test_decimals_keep_every_digit(stack):
     async with stack.session.post(f"{stack.url}/v1/exec", data=body, headers=headers) as answer:
         expected = '{"n":12345678901234567890.0123456789,"nan":"NaN","at":"2026-01-02T03:04:00"}'
         assert expected in await answer.text()
+
+
+async def test_times_that_python_has_no_value_for_stay_exact(stack):
+    assert (await stack.call("times"))["data"] == [
+        {"a": "infinity", "b": "-infinity", "c": ["P1MT2H"]}
+    ]
 
 
 async def test_row_level_security_follows_each_calls_tenant(stack):

@@ -185,9 +185,9 @@ def test_words_for_another_program_stay_as_they_are_written(tmp_path):
         "  child: {type: mcp, command: [run, true, 1.10], env: {DEBUG: True, MODE: null}}\n"
         "  api: {type: http, url: 'http://127.0.0.1:9', headers: {X-Dry-Run: false}}"
     )
-    child, api = load_project(tmp_path).snapshot.connectors.values()
-    assert (child.command, child.env) == (
-        ["run", "true", "1.10"],
-        {"DEBUG": "True", "MODE": "null"},
+    project = load_project(tmp_path)
+    child, api = (
+        expand(c.model_dump(), project.literals) for c in project.snapshot.connectors.values()
     )
-    assert api.headers == {"X-Dry-Run": "false"}
+    assert child["command"] == ["run", "true", "1.10"]
+    assert child["env"] | api["headers"] == {"DEBUG": "True", "MODE": "null", "X-Dry-Run": "false"}

@@ -73,6 +73,13 @@ def test_a_capability_that_cannot_work_says_why(tmp_path, main, old, new, expect
     assert expected in problem
 
 
+def test_a_fault_in_the_connectors_is_not_blamed_on_a_capability(tmp_path):
+    [problem] = problems(
+        tmp_path, POST.replace("token:", "token: t, tokn:"), {"tools/a.yaml": CAPABILITY}
+    )
+    assert "tokn" in problem
+
+
 def test_what_a_handler_cannot_do_without_is_required(tmp_path):
     files = {"tools/a.yaml": HANDLER.replace(", required: true", ""), **HANDLER_CODE}
     assert load(tmp_path, "", files).snapshot.tools["shift_note"].input_schema["required"] == [

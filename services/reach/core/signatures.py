@@ -2,14 +2,15 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, get_args, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError, create_model
+from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from reach.contracts.model import Schema
+from reach.core.bare_schemas import object_schema, stated_defaults
 from reach.core.functions import Context
 
 _GOOGLE_LIST = re.compile(r"^(?:Args|Arguments|Parameters|参数)[:：] *\n((?:[ \t]+.*\n?)+)", re.M)
@@ -38,6 +39,22 @@ def split_docstring(text: str) -> tuple[str, dict[str, str]]:
 
 def _folded(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
+
+
+def requiring(schema: Schema, parameters: Iterable[str]) -> Schema:
+    """The schema, requiring each argument that stands for one of these and has no default."""
+    needed, stated = set(map(_folded, parameters)), schema.get("required", [])
+    settled = {*stated, *stated_defaults(schema)}
+    more = [n for n in schema.get("properties", ()) if _folded(n) in needed and n not in settled]
+    return schema | {"required": [*stated, *more]} if more else schema
+
+
+def _is_data(hint: Any) -> bool:
+    try:
+        TypeAdapter(hint)
+    except PydanticSchemaGenerationError:
+        return False
+    return True
 
 
 def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
@@ -69,8 +86,11 @@ class Signature:
             if Context in (hint, *get_args(hint)) or (name == "ctx" and hint is Any):
                 self._contexts.append(name)
                 continue
-            # Numbered, because a model can't have fields such as `_id`, `json` or `copy`.
             default = ... if parameter.default is parameter.empty else parameter.default
+            may_be_left = default is not ... and parameter.kind is not parameter.POSITIONAL_ONLY
+            if may_be_left and not _is_data(hint):
+                continue  # such as a client or a database session
+            # Numbered, because a model can't have fields such as `_id`, `json` or `copy`.
             fields[f"p{len(self._names)}"] = hint, default
             self._names.append(name)
         self._by_folded = {_folded(name): name for name in self._names}
@@ -91,18 +111,16 @@ class Signature:
 
     def complete(self, parameters: dict[str, Any]) -> Schema:
         """A whole schema from `parameters`, which may be a bare map of properties."""
-        if parameters.get("type") == "object" or "properties" in parameters:
-            return parameters
-        needed = {field.alias for field in self._model.model_fields.values() if field.is_required()}
-        required = [name for name in parameters if self._parameter_for(name) in needed]
-        return {"type": "object", "properties": parameters, "required": required}
+        fields = self._model.model_fields.values()
+        needed = (str(field.alias) for field in fields if field.is_required())
+        return requiring(object_schema(parameters), needed)
 
     def bind(self, args: dict[str, Any], context: Context) -> Callable[[], Any]:
         """The call, with each argument converted to its parameter's type."""
         given: dict[str, Any] = {}
         for argument, value in args.items():
             name = self._parameter_for(argument)
-            if name in self._contexts or not (name in self._names or self._takes_any):
+            if name not in self._names and (name in self._parameters or not self._takes_any):
                 raise BindingError(f"'{argument}' is not one of its parameters")
             if name in given:
                 raise BindingError(f"'{argument}' names '{name}', which is given already")

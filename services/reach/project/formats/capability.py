@@ -7,13 +7,13 @@ from pydantic import BeforeValidator, Field
 from reach.contracts.limits import MAX_DEADLINE_MS
 from reach.contracts.model import Model, Schema, Words
 from reach.contracts.resilience import State
+from reach.core.bare_schemas import object_schema
 from reach.project.documents import Document
 from reach.project.draft import Draft
 from reach.project.formats.endpoint import AuthType, Unbound, bind_endpoint
 from reach.project.formats.translation import (
     Table,
     Translation,
-    object_schema,
     translate,
     without_nulls,
 )

@@ -6,12 +6,13 @@ from pydantic import BeforeValidator, Field
 
 from reach.contracts.access import Rate
 from reach.contracts.model import Model, Schema, Words
+from reach.core.bare_schemas import object_schema
+from reach.core.signatures import requiring
 from reach.project.documents import Document
 from reach.project.draft import Draft
 from reach.project.formats.translation import (
     Table,
     Translation,
-    object_schema,
     translate,
     without_nulls,
 )
@@ -57,16 +58,9 @@ def require_what_handlers_need(draft: Draft) -> None:
     """A bare map of properties can't say which are required, but the function's signature does."""
     for layer in draft.definitions:
         signature = draft.implied.get(layer.pattern, {}).get("input_schema", {})
-        needed = {_plain(name) for name in signature.get("required", ())}
-        schema = layer.fields.get("input_schema", {})
-        stated = schema.get("required", [])
-        more = [n for n in schema.get("properties", ()) if _plain(n) in needed and n not in stated]
-        if more:
-            layer.fields["input_schema"] = schema | {"required": [*stated, *more]}
-
-
-def _plain(name: str) -> str:
-    return name.replace("_", "").replace("-", "").lower()
+        if "input_schema" in layer.fields:
+            needed = signature.get("required", ())
+            layer.fields["input_schema"] = requiring(layer.fields["input_schema"], needed)
 
 
 def read_handler_file(draft: Draft, document: Document) -> Translation:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from reach.contracts.model import Model, Schema
+from reach.contracts.model import Model
 from reach.contracts.tools import ToolEntry
 from reach.project.documents import Document, Trail
 from reach.project.validation import checked
@@ -48,20 +48,6 @@ def translate(
     ):
         translation.state(key, value, document.place([*trail, key]))
     return parsed, translation
-
-
-def object_schema(stated: Schema) -> Schema:
-    """From a whole schema, or from a bare map of properties, each perhaps `required: true`."""
-    if isinstance(stated.get("type"), str):
-        return stated
-    properties, required = {}, []
-    for name, schema in stated.items():
-        properties[name] = dict(schema) if isinstance(schema, dict) else schema or {}
-        is_flagged = isinstance(schema, dict) and isinstance(schema.get("required"), bool)
-        if is_flagged and properties[name].pop("required"):
-            required.append(name)
-    whole: Schema = {"type": "object", "properties": properties}
-    return whole | {"required": required} if required else whole
 
 
 def without_nulls(value: Any, levels: int = 2) -> Any:

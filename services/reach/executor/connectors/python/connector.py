@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,7 @@ from reach.contracts import wire
 from reach.contracts.clock import seconds_until
 from reach.contracts.codes import Code
 from reach.contracts.shaping import Payload
+from reach.core.bare_schemas import stated_defaults
 from reach.executor.connectors.base import Delivery, Request, ToolFailure, unreachable
 from reach.executor.connectors.python import messages
 from reach.executor.connectors.python.messages import Returned
@@ -28,6 +30,14 @@ _IMPORT_SECONDS = 60
 # How long a function may go on after its call has ended, and a host may take to say so.
 _OVERTIME_SECONDS = 60
 _ANSWER_SECONDS = 5
+
+
+def _arguments(request: Request) -> dict[str, Any]:
+    """A schema that was written out may promise defaults that the function does not have."""
+    if "input_schema" not in request.tool.origins:
+        return request.args
+    defaults = stated_defaults(request.tool.input_schema).items()
+    return {name: value for name, value in defaults if value is not None} | request.args
 
 
 class _Module:
@@ -46,7 +56,7 @@ class _Module:
         if self.is_edited or self._reloading:
             await self._wait_for_new_code(job.deadline)
         host = await self._link.get(job.deadline)
-        call = messages.Call(attribute, request.args, job.caller, job.call_id, job.trace_id)
+        call = messages.Call(attribute, _arguments(request), job.caller, job.call_id, job.trace_id)
         try:
             return await host.request(CALL, {"call": call}, report=request.report)
         except asyncio.CancelledError:

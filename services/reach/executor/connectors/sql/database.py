@@ -15,6 +15,7 @@ from reach.contracts.model import derived
 from reach.contracts.shaping import Payload
 from reach.contracts.sql_binding import SqlConnector
 from reach.contracts.tools import Tool
+from reach.core.bare_schemas import stated_defaults
 from reach.core.queries import AS_LIST, IS_GIVEN, parse_query
 from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable, unreachable
 from reach.executor.connectors.sql.dialects import dialect_of
@@ -130,10 +131,9 @@ class Transaction:
     def _parameters(self) -> dict[str, Any]:
         tool, convert = self._request.tool, self._dialect.parameter
         values: dict[str, Any] = {}
+        args = stated_defaults(tool.input_schema) | self._request.args
         for name, argument in parse_query(tool.sql or "").bound.items():
-            declared = tool.input_schema.get("properties", {}).get(argument)
-            default = declared.get("default") if isinstance(declared, dict) else None
-            value = self._request.args.get(argument, default)
+            value = args.get(argument)
             if name.endswith(IS_GIVEN):
                 values[name] = int(value is not None)
             elif name.endswith(AS_LIST):

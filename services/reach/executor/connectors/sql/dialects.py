@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, text
 
 from reach.contracts import wire
 from reach.contracts.codes import Code
@@ -15,6 +15,11 @@ from reach.executor.connectors.base import Delivery, ToolFailure
 
 _CONNECT_SECONDS = 5
 _POOL: dict[str, Any] = {"max_overflow": -1, "pool_pre_ping": True, "pool_use_lifo": True}
+_BEGIN = text(
+    "select set_config('statement_timeout', :ms, true), "
+    "set_config('intervalstyle', 'iso_8601', true)"
+)
+_CONFINE = text("select set_config(:setting, :tenant, true)")
 
 
 def _json(value: Any) -> str:
@@ -70,13 +75,17 @@ class Sqlite(Dialect):
 
 class Postgres(Dialect):
     def engine(self, url: URL, folder: Path, size: int) -> Engine:
+        from reach.executor.connectors.sql.postgres_times import keep_times_exact  # needs psycopg
+
         query = {"connect_timeout": str(_CONNECT_SECONDS), **url.query}
         url = url.set(drivername="postgresql+psycopg", query=query)
-        return create_engine(url, pool_size=size, json_deserializer=wire.parse, **_POOL)
+        engine = create_engine(url, pool_size=size, json_deserializer=wire.parse, **_POOL)
+        event.listen(engine, "connect", keep_times_exact)
+        return engine
 
     def begin(self, link: Connection, is_read: bool, seconds_left: Callable[[], float]) -> None:
         link.execution_options(postgresql_readonly=is_read)
-        self._set(link, "statement_timeout", str(int(max(seconds_left(), 0) * 1000) + 1))
+        link.execute(_BEGIN, {"ms": str(int(max(seconds_left(), 0) * 1000) + 1)})
 
     def confine(self, link: Connection, setting: str, tenant: str) -> None:
         if "is_confined" not in link.info:
@@ -87,7 +96,7 @@ class Postgres(Dialect):
                     "superuser or the table's owner is, and would see every tenant's rows"
                 )
             link.info["is_confined"] = True
-        self._set(link, setting, tenant)
+        link.execute(_CONFINE, {"setting": setting, "tenant": tenant})
 
     def interrupt(self, driver: Any) -> None:
         driver.cancel_safe(timeout=_CONNECT_SECONDS)
@@ -99,10 +108,6 @@ class Postgres(Dialect):
             return [Decimal(str(i)) if is_mixed and type(i) in (int, float) else i for i in value]
         # As a double it would reach a numeric column with 15 digits.
         return Decimal(repr(value)) if isinstance(value, float) else super().parameter(value)
-
-    @staticmethod
-    def _set(link: Connection, name: str, value: str) -> None:
-        link.execute(text("select set_config(:name, :value, true)"), {"name": name, "value": value})
 
 
 def dialect_of(url: URL) -> Dialect:
