@@ -27,6 +27,7 @@ async def stack(tmp_path_factory, upstream):
     project = f"""
     agents:
       support: {{tools: ["*"], roles: [desk], acts_for: any}}
+      plain: {{tools: [echo]}}
       acme_bot: {{tools: [echo], tenant: acme}}
     operators:
       acme_ops: {{can: [audit, admin], tenant: acme}}
@@ -130,7 +131,13 @@ async def test_search_filters_orders_and_pages(stack):
     assert await ids(final="false") == ""
     status, refusal = await stack.admin("GET", "audit", params={"trace": "x"})
     assert status == 400 and "'trace_id'" in refusal["error_msg"]
-    for wrong in ({"after": "x"}, {"after": "9" * 30}, {"limit": "0"}, {"since": "soon"}):
+    for wrong in (
+        {"after": "x"},
+        {"after": "9" * 30},
+        {"limit": "0"},
+        {"since": "soon"},
+        {"code": "okk"},
+    ):
         assert (await stack.admin("GET", "audit", params=wrong))[0] == 400
 
 
@@ -179,6 +186,14 @@ async def test_stats_and_metrics_add_up(stack):
     assert page["reach_call_duration_seconds_count", "priced"] == len(finals)
     assert page["reach_cost_total", "USD", "priced"] == len(finals) / 4
     assert 0 < page["reach_success_rate",] < 1 and page["reach_queue_depth", "default"] >= 0
+
+
+async def test_made_up_names_add_no_metric(stack):
+    await stack.call("invented", agent="plain", user_id="someone", trace_id="names")
+    await stack.call("payroll", trace_id="names")
+    assert {event["code"] for event in await stack.audit(2, trace_id="names")} == {"forbidden"}
+    page = await metrics(stack)
+    assert "invented" not in str(page) and page["reach_calls_total", "forbidden", "payroll"] > 0
 
 
 async def test_a_confined_operator_sees_one_tenant(stack):
@@ -281,3 +296,29 @@ async def test_replay_against_another_project_lists_the_changes(stack, upstream,
         ("w4", "allowed", "uncertain"),
     ]
     assert len(upstream.seen) == sent
+
+
+async def test_changes_of_configuration_and_rules_are_recorded(stack):
+    async def latest(kind):
+        return (await get(stack, "audit", kind=kind, order="newest"))["events"]
+
+    known = len(await latest("config"))
+    stack.project["agents"]["plain"] |= {"tools": ["echo", "refund"], "key": "a-new-key-" * 3}
+    stack.project["tools"]["refund"]["approval"] = False
+    del stack.project["tools"]["long"]
+    stack.save()
+    await stack.admin("PATCH", "tools/payroll", json={"state": "maintenance"})
+
+    async def recorded():
+        return (await latest("config"))[:-known] and await latest("rule")
+
+    (rule,) = await eventually(recorded)
+    assert (rule["operator"], rule["tool"]) == ("ops", "payroll")
+    changes = {c.pop("path"): c for c in (await latest("config"))[0]["detail"]["changes"]}
+    changes.pop("secrets_stamp", None)
+    assert changes == {
+        "agents.plain.tools": {"change": "changed", "from": ["echo"], "to": ["echo", "refund"]},
+        "agents.plain.key": {"change": "changed"},
+        "tools.refund.approval": {"change": "added", "from": None, "to": False},
+        "tools.long": {"change": "removed"},
+    }

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import signal
 from datetime import UTC, datetime, timedelta
 
@@ -110,6 +111,33 @@ async def test_each_event_is_indexed_once_whoever_is_killed(stack, database):
     assert done.returncode == 0, done.stderr
     assert database(everything) == before
     assert (await ask(stack, "GET", "/stats", params={"tool": "k"}))["totals"] == totals
+
+
+async def test_events_out_of_order_are_found_by_time_and_counted_in_their_day(stack):
+    noon = datetime.now(UTC).replace(hour=12, minute=0, second=0, microsecond=0)
+    pick = random.Random(8)
+    days = [pick.choice((2, 30)) if n % 500 == 0 else 20 - n // 300 for n in range(2400)]
+    events = [
+        call_event(f"d{n}", noon - timedelta(day), tool="d", trace_id="d", tenant_id=f"t{n % 2}")
+        for n, day in enumerate(days)
+    ]
+    await store(stack, events)
+    await stack.audit(call_id="d2399")
+    for first, last in (30, 30), (2, 2), (16, 14), (40, 1):
+        period = {"tool": "d", "since": (noon - timedelta(first, 3600)).isoformat()}
+        period["until"] = (noon - timedelta(last, -3600)).isoformat()
+        expected = [n for n, day in enumerate(days) if last <= day <= first]
+        for order, step in ("oldest", 1), ("newest", -1):
+            found, after = [], ""
+            while after is not None:
+                more = {"order": order, "after": after, "limit": 700}
+                page = await ask(stack, "GET", "", params=period | more)
+                found, after = found + page["events"], page["next"]
+            assert [event["event_id"] for event in found] == [f"d{n}" for n in expected[::step]]
+        totals = (await ask(stack, "GET", "/stats", params=period | {"tenant_id": "t1"}))["totals"]
+        assert totals["calls"] == sum(n % 2 for n in expected)
+    # One trace id is one task for each tenant that uses it.
+    assert (await ask(stack, "GET", "/stats", params=period))["totals"]["tasks"] == 2
 
 
 async def test_any_text_is_indexed_and_found(stack):

@@ -1,15 +1,18 @@
 """The audit stream: who may read it, that nobody may change it, and what happens without room."""
 
+import asyncio
 import json
 import shutil
+import sys
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import nats.errors
 import pytest
 from nats.js.errors import NotFoundError
 
 from tests.support.audit import as_service
-from tests.support.stack import Stack, eventually
+from tests.support.stack import Stack, eventually, key_of
 
 STREAM = "REACH_AUDIT"
 
@@ -67,6 +70,21 @@ async def test_an_operator_reads_with_a_durable_consumer_of_their_own(stack):
 
     assert await eventually(newcomer_reads_by_push) == ["first", "second"]
     assert await next_trace() == "second"
+
+
+async def test_the_documented_consumer_reads_the_record(stack):
+    page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    program = page.partition("```python\n")[2].partition("```")[0].replace('"admin"', '"ops"')
+    env = stack.env | {"NATS_URL": stack.run["nats"], "ADMIN_KEY": key_of("ops")}
+    consumer = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", program.replace('"siem"', '"docs"'), env=env, stdout=-1
+    )
+    try:
+        first = (await stack.audit())[0]
+        assert (await consumer.stdout.readline()).decode().split()[0] == first["event_id"]
+    finally:
+        consumer.terminate()
+        await consumer.wait()
 
 
 @pytest.mark.parametrize("name", ["acme_ops", "approver"])

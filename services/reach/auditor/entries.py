@@ -38,6 +38,7 @@ class Entry(msgspec.Struct, gc=False):
     tool: str | None = None
     version: str | None = None
     code: str | None = None
+    rule: str = ""
     repairs: list[msgspec.Raw] = []
     cached: bool = False
     ms: float = 0

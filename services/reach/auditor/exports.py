@@ -85,6 +85,8 @@ def verify_export(lines: Iterable[bytes], secret: str) -> Verdict:
     if not verdict.ok or is_complete:
         return verdict
     message = f"Line {last_line + 1} and all after it were cut off the end."
+    if not last_line:
+        message = "The export is empty: no event matched, or all were cut off."
     return Verdict(False, verdict.records, Fault("cut_off", message, line=last_line + 1))
 
 

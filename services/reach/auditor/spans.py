@@ -1,6 +1,7 @@
 """OpenTelemetry spans, made from the record. The workers that serve a call only note the time."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Iterator
 from functools import cache
@@ -17,6 +18,8 @@ from reach.contracts import wire
 from reach.contracts.audit import Event
 from reach.contracts.codes import SUCCESSES
 from reach.core.traceparent import parse_traceparent
+
+log = logging.getLogger(__name__)
 
 _SCOPE = InstrumentationScope("reach")
 _WORKERS = {"guard": "guard", "approval": "guard", "summarize": "summarizer"}
@@ -97,6 +100,11 @@ class SpanExport:
     """Sends in the background, to where the `OTEL_EXPORTER_OTLP_*` variables say."""
 
     def __init__(self) -> None:
+        get = os.environ.get
+        if (
+            get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or get("OTEL_EXPORTER_OTLP_PROTOCOL")
+        ) == "grpc":
+            log.warning("Spans go out as OTLP over HTTP, not gRPC: a collector takes that on 4318.")
         self._processor = BatchSpanProcessor(
             OTLPSpanExporter(), max_queue_size=20_000, schedule_delay_millis=500
         )

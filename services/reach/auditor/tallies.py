@@ -9,7 +9,6 @@ from reach.auditor.database import BINS_MS, TALLY_SUMS
 from reach.auditor.entries import Entry, search_key
 from reach.contracts.audit_queries import UNKNOWN_TOOL
 from reach.contracts.builtins import BUILTINS
-from reach.contracts.codes import Code
 
 # Spans in seconds. The sums of all time outlive retention, as Prometheus counters must.
 FINE, HOUR, DAY, ALL_TIME = 10, 3600, 86_400, 0
@@ -51,6 +50,9 @@ def tally(calls: Iterable[Entry], known_tasks: set[str]) -> list[tuple[Any, ...]
 
 
 def _tool(call: Entry) -> str:
-    # Only a call that got as far as its tool has a version.
-    exists = call.version is not None or call.tool in BUILTINS or call.code == Code.FORBIDDEN
+    """Made-up names count as one, or an agent could add rows and metrics without end."""
+    # A call that a tool's own rule refused may have no version yet.
+    exists = (
+        call.version or call.tool in BUILTINS or (call.rule and not call.rule.startswith("agent."))
+    )
     return search_key(call.tool) if call.tool and exists else UNKNOWN_TOOL

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from reach.contracts.audit import new_event
 from reach.contracts.snapshot import Snapshot
 from reach.runtime.audit import Audit
-from reach.runtime.bus import Bus
+from reach.runtime.bus import Bus, insist
 from reach.runtime.connection import Broker
 from reach.runtime.snapshots import publish_snapshot
 from reach.runtime.storage import provision
@@ -28,7 +29,7 @@ async def publish(nats_url: str, snapshot: Snapshot, patience: float = 15) -> st
     """Returns the name of the snapshot, or None if it was the current one already."""
     async with connected(nats_url, patience) as bus:
         await asyncio.wait_for(provision(bus.nats), max(patience, 5))
-        if name := await publish_snapshot(bus.jetstream, snapshot):
-            detail = {"snapshot": name, "tools": len(snapshot.tools)}
-            await Audit(bus).record(new_event("config", detail=detail))
-        return name
+        if not (detail := await publish_snapshot(bus.jetstream, snapshot)):
+            return None
+        await insist(partial(Audit(bus).record, new_event("config", detail=detail)), patience)
+        return str(detail["snapshot"])

@@ -13,6 +13,7 @@ from reach.contracts import wire
 from reach.contracts.names import digest
 from reach.contracts.snapshot import FORMAT, Snapshot
 from reach.contracts.tools import Tool
+from reach.core.changes import describe_changes
 from reach.runtime.storage import REGISTRY_BUCKET, SNAPSHOT_BUCKET
 
 PROJECT_KEY = "project"
@@ -24,8 +25,10 @@ class _Stored(msgspec.Struct):
     tools: dict[str, msgspec.Raw]
 
 
-async def publish_snapshot(jetstream: JetStreamContext, snapshot: Snapshot) -> str | None:
-    """Makes it the current one. Returns its name, or None if it was current already."""
+async def publish_snapshot(
+    jetstream: JetStreamContext, snapshot: Snapshot
+) -> dict[str, Any] | None:
+    """Makes it the current one, and says what changed. None if it was current already."""
     tools = {
         name: msgspec.Raw(wire.encode(tool.model_dump(exclude_unset=True)))
         for name, tool in snapshot.tools.items()
@@ -39,12 +42,21 @@ async def publish_snapshot(jetstream: JetStreamContext, snapshot: Snapshot) -> s
     if name == previous:
         return None
     objects = await jetstream.object_store(SNAPSHOT_BUCKET)
+    before = {}
+    if previous:
+        with suppress(NotFoundError):
+            before = _flat(zlib.decompress((await objects.get(previous)).data or b""))
     await objects.put(name, zlib.compress(body, 1))
     await keys.put(PROJECT_KEY, name.encode())
     if previous:
         with suppress(NotFoundError):
             await objects.delete(previous)
-    return name
+    return {"snapshot": name, "tools": len(tools)} | describe_changes(before, _flat(body))
+
+
+def _flat(body: bytes) -> dict[str, Any]:
+    stored = wire.parse(body)
+    return {**stored["settings"], "tools": stored["tools"]}
 
 
 class SnapshotReader:

@@ -5,6 +5,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from reach.cli.terminal import CommandError
+
 _FIELDS = {
     "agent": "agent",
     "tool": "tool",
@@ -39,6 +41,12 @@ def moment(text: str) -> str:
         ) from None
 
 
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
 def add_filters(parser: argparse.ArgumentParser, *only: str) -> None:
     group = parser.add_argument_group("filters")
     for option in only or _FIELDS:
@@ -53,4 +61,6 @@ def add_filters(parser: argparse.ArgumentParser, *only: str) -> None:
 
 def filters(args: argparse.Namespace) -> dict[str, Any]:
     stated = {name: getattr(args, name, None) for name in (*_FIELDS.values(), "since", "until")}
+    if stated["since"] and stated["until"] and stated["since"] >= stated["until"]:
+        raise CommandError("--since must be earlier than --until.")
     return stated | {"final": "true" if getattr(args, "final", False) else None}

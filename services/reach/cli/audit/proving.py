@@ -10,7 +10,7 @@ import msgspec
 
 from reach.auditor.chain import KEY_VARIABLE, Sealer, find_secret
 from reach.cli.audit.filters import filters
-from reach.cli.terminal import CommandError, print_json, printable
+from reach.cli.terminal import CommandError, print_json, printable, say
 from reach.client.address import RUN_FILE
 from reach.client.admin import Admin
 from reach.contracts.audit_queries import Verdict
@@ -27,6 +27,8 @@ def export(args: argparse.Namespace) -> int:
             output.writelines(chunks)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CommandError(f"Can't write {args.output}: {error.strerror}.") from None
+    if not first:
+        say("No event matches.")
     return 0
 
 
@@ -41,7 +43,8 @@ def verify(args: argparse.Namespace) -> int:
         print_json(verdict)
     elif fault := verdict.fault:
         named = f" Its event_id is {fault.event_id}." if fault.event_id else ""
-        print(printable(f"{fault.message}{named} The {verdict.records} before it are intact."))
+        intact = f" The {verdict.records} before it are intact." if verdict.records else ""
+        print(printable(f"{fault.message}{named}{intact}"))
     else:
         print(f"All {verdict.records} records are intact.")
     return 0 if verdict.ok else 1

@@ -2,7 +2,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-from reach.cli.audit.filters import add_filters
+from reach.cli.audit.filters import add_filters, count
 from reach.cli.terminal import add_json
 
 
@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _configure_search(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-n", "--limit", type=int, default=100, help="the most events to list")
+    parser.add_argument("-n", "--limit", type=count, default=100, help="the most events to list")
     page = parser.add_mutually_exclusive_group()
     page.add_argument("--after", type=int, metavar="SEQ", help="the oldest after this number")
     page.add_argument("--before", type=int, metavar="SEQ", help="the newest before this number")

@@ -40,6 +40,7 @@ T = TypeVar("T")
 
 routes = Routes()
 _SEARCH = AuditQuery.__struct_fields__
+_CODES = [str(code) for code in Code]
 _SLOW_SECONDS = 3600
 
 
@@ -52,6 +53,9 @@ async def _question(
         advice = did_you_mean(name, shape.__struct_fields__)
         raise ReachError(Code.BAD_REQUEST, f"There is no parameter '{name[:128]}'.{advice}")
     question = msgspec.convert(stated, shape, strict=False)
+    if (code := stated.get("code")) and code not in _CODES:
+        advice = did_you_mean(code, _CODES)
+        raise ReachError(Code.BAD_REQUEST, f"There is no code '{code[:128]}'.{advice}")
     if operator.tenant and question.tenant_id not in (None, operator.tenant):
         raise ReachError(Code.FORBIDDEN, "You may see only your own tenant.")
     question.tenant_id = operator.tenant or question.tenant_id
