@@ -1,0 +1,65 @@
+"""What a new user waits for: python -m tests.bench.first_steps"""
+
+import asyncio
+import json
+import resource
+import statistics
+import tempfile
+import time
+
+from tests.support.stack import Stack, reach
+from tests.support.upstream import Upstream
+
+CALLS = 100
+
+
+async def command(*arguments, **options):
+    def cpu():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    walls, cpus = [], []
+    for _ in range(5):
+        start, used = time.monotonic(), cpu()
+        done = await reach(*arguments, **options)
+        assert done.returncode == 0, done.stderr
+        walls.append(time.monotonic() - start)
+        cpus.append(cpu() - used)
+    wall, used = (statistics.median(each) * 1000 for each in (walls, cpus))
+    print(f"reach {arguments[0]}: {wall:.0f} ms, {used:.0f} ms of CPU")
+
+
+async def fan_out(stack):
+    """With nats-py alone, as an agent in any language would."""
+    async with stack.nats() as connection:
+        trace = f"reach.reply.{stack.agent}.trace"
+        results = await connection.subscribe(trace)
+        start = time.monotonic()
+        for _ in range(CALLS):
+            await connection.publish(f"reach.call.{stack.agent}.slow", b"{}", reply=trace)
+        for _ in range(CALLS):
+            assert json.loads((await results.next_msg(30)).data)["ok"]
+    print(f"{CALLS} calls of 200 ms on one trace: all results in {time.monotonic() - start:.2f} s")
+
+
+async def main(folder):
+    await command("--help")
+    async with Upstream() as upstream:
+        project = {
+            "agents": {"agent": {"tools": ["*"]}},
+            "connectors": {"api": {"type": "http", "url": upstream.url}},
+            "tools": {
+                "slow": {"connector": "api", "request": "GET /echo?sleep=0.2"},
+                "quick": {"connector": "api", "request": "GET /echo"},
+            },
+        }
+        start = time.monotonic()
+        async with Stack(folder, project) as stack:
+            print(f"reach up: ready in {time.monotonic() - start:.1f} s")
+            await fan_out(stack)
+            await command("call", "quick", cwd=folder, env=stack.env)
+            await command("check", cwd=folder, env=stack.env)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(scratch))
