@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -72,6 +74,43 @@ async def test_schemas_and_failures(client):
     assert (result.ok, result.code) == (False, "unknown_tool")
     with pytest.raises(ReachError, match="echo"):
         result.unwrap()
+    with pytest.raises(ReachError, match="Did you mean echo"):
+        await client.get_schema("ecoh")
+
+
+@pytest.mark.parametrize("value", [float("nan"), [{"a": float("inf")}], object(), "\ud800"])
+async def test_what_json_cannot_say_is_refused_and_not_changed(stack, value):
+    async with AsyncClient(stack.url, key_of("a")) as client:
+        assert (await client.call("echo", {"n": value})).code == "bad_request"
+
+
+async def test_an_address_or_key_as_people_give_them(stack, upstream):
+    async with AsyncClient(f"{stack.url}/\n", f"{key_of('a')}\n") as client:
+        assert (await client.call("echo")).ok
+    async with AsyncClient(upstream.url, key_of("a")) as client:
+        assert "no gateway" in (await client.call("echo")).error_msg
+    with pytest.raises(ReachError, match="must start with http://"):
+        AsyncClient(stack.url.removeprefix("http://"), key_of("a"))
+
+
+async def test_a_script_need_not_close_its_client_and_a_forked_one_does_not_hang(stack):
+    script = """if True:
+        import os, reach
+        client = reach.Client(agent="a")
+        print(client.call("echo").code, flush=True)
+        if os.fork() == 0:
+            try:
+                client.call("echo")
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
+    options = {"cwd": stack.folder, "env": stack.env, "capture_output": True, "text": True}
+    done = await asyncio.to_thread(subprocess.run, command, **options)
+    assert (done.stdout[:3], done.stderr) == ("ok\n", "")
+    assert "before a fork" in done.stdout
 
 
 async def test_a_call_outlives_its_guard_and_its_write_runs_once(stack, upstream):

@@ -27,16 +27,25 @@ def _read_local(name: str) -> Any:
 
 
 def find_url(url: str | None = None) -> str:
-    return url or os.environ.get("REACH_URL") or str(_read_local(RUN_FILE)["http"])
+    url = (url or os.environ.get("REACH_URL") or str(_read_local(RUN_FILE)["http"])).strip()
+    if "://" not in url:
+        message = "The gateway's address must start with http://, https:// or nats://."
+        raise ReachError(Code.BAD_REQUEST, message)
+    return url
+
+
+def _given_key(key: str | None) -> str:
+    """One that was read from a file ends in a line break."""
+    return (key or os.environ.get("REACH_KEY", "")).strip()
 
 
 def find_operator_key(key: str | None = None) -> str:
-    return key or os.environ.get("REACH_KEY") or str(_read_local(CREDENTIALS_FILE)["operator"])
+    return _given_key(key) or str(_read_local(CREDENTIALS_FILE)["operator"])
 
 
 def find_agent_key(key: str | None = None, agent: str | None = None) -> str:
     """In a project folder, the key of the agent named, or of its only one."""
-    if key := key or os.environ.get("REACH_KEY"):
+    if key := _given_key(key):
         return key
     try:
         return _local_key(agent)

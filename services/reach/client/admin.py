@@ -28,6 +28,8 @@ class Admin:
     ) -> None:
         self._root = root
         self._url = find_url(url).rstrip("/")
+        if not self._url.startswith(("http://", "https://")):
+            raise ReachError(Code.BAD_REQUEST, "Operators need the gateway's http(s):// address.")
         bearer = f"Bearer {find_operator_key(key)}"
         stated = {"Authorization": bearer, "Content-Type": "application/json"} | (headers or {})
         # The library writes a header as Latin-1, and the door reads it as UTF-8.

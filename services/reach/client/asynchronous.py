@@ -9,6 +9,7 @@ from typing import Any, Self, TypedDict, Unpack
 import msgspec
 
 from reach.client.address import find_agent_key, find_url
+from reach.client.encoding import encode_call
 from reach.client.lists import whole_list
 from reach.client.providers import PROVIDERS, call_id_for
 from reach.client.stored import parts_of
@@ -17,7 +18,6 @@ from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.discovery import ToolList
 from reach.contracts.health import ToolStatus
-from reach.contracts.limits import MAX_CALL_BYTES
 from reach.contracts.messages import Call, Result, failure
 from reach.contracts.names import auto_call_id, new_id
 from reach.contracts.shaping import Payload
@@ -58,7 +58,7 @@ class AsyncClient:
     @classmethod
     def over(cls, transport: Transport, **options: Unpack[Options]) -> Self:
         """A client on a transport of the caller's making, which needs no address."""
-        client = cls("-", "-", **options)
+        client = cls("unused://", "unused", **options)
         client._transport = transport
         return client
 
@@ -191,7 +191,8 @@ class AsyncClient:
         for found in await self.find_tools(tool, 1, **options):
             if found["name"] == tool:
                 return dict(found["inputSchema"])
-        raise ReachError(Code.UNKNOWN_TOOL, f"You have no tool named '{tool}'.")
+        (await self.call("tool_status", {"tool": tool}, **options)).unwrap()  # says why not
+        raise ReachError(Code.UNKNOWN_TOOL, f"'{tool}' is not among your listed tools.")
 
     async def system_prompt(self, **options: Unpack[Options]) -> str:
         """Advice for a model on using its tools, with their `examples`."""
@@ -223,13 +224,14 @@ class AsyncClient:
         call.call_id = call.call_id or auto_call_id()
         call.trace_id = call.trace_id or new_id()
         try:
-            body = wire.encode(call)
-            if len(body) > MAX_CALL_BYTES:
-                raise ReachError(Code.TOO_LARGE, "The call is larger than 4 MiB.")
+            body = encode_call(call)
             transport = self._transport or await self._connected()
             return wire.decode(await transport.send(str(call.tool), body, None), Result)
         except ReachError as error:
             return failure(error, call.call_id, call.trace_id)
+        except msgspec.DecodeError:
+            stranger = ReachError(Code.UNAVAILABLE, "What answers at this address is no gateway.")
+            return failure(stranger, call.call_id, call.trace_id)
 
     async def _connected(self) -> Transport:
         async with self._opening:

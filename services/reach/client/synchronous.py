@@ -1,6 +1,7 @@
 """The SDK for code without an event loop: `AsyncClient`, run on a thread of its own."""
 
 import asyncio
+import atexit
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
@@ -39,6 +40,7 @@ class Client:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        atexit.register(self.close)
 
     def __enter__(self) -> Self:
         self.run(self.asynchronous.__aenter__())
@@ -49,14 +51,22 @@ class Client:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs a coroutine that uses `self.asynchronous`."""
-        return self.submit(work).result()
+        running = self.submit(work)
+        try:
+            return running.result()
+        finally:
+            running.cancel()  # after Ctrl-C, nothing goes on resending
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Like `run`, without waiting."""
+        if not self._thread.is_alive():
+            work.close()
+            raise RuntimeError("This Client is closed, or was made before a fork. Make a new one.")
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def close(self) -> None:
-        if not self._loop.is_closed():
+        atexit.unregister(self.close)
+        if self._thread.is_alive():
             self.run(self.asynchronous.close())
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
