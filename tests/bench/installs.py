@@ -38,6 +38,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             run(UV, "venv", "--python", sys.executable, "env", cwd=folder)
-            install = run(UV, "pip", "install", "--python", "env", source(folder), cwd=folder)
+            pip = (UV, "pip", "install", "--compile-bytecode", "--python", "env")
+            install = run(*pip, source(folder), cwd=folder)
             demo = run(folder / "env/bin/reach", "demo", cwd=folder)
         print(f"{source.__name__}: installed in {install:.0f} s, and the demo passed in {demo:.0f} s")
