@@ -41,4 +41,6 @@ if __name__ == "__main__":
             pip = (UV, "pip", "install", "--compile-bytecode", "--python", "env")
             install = run(*pip, source(folder), cwd=folder)
             demo = run(folder / "env/bin/reach", "demo", cwd=folder)
-        print(f"{source.__name__}: installed in {install:.0f} s, and the demo passed in {demo:.0f} s")
+        print(
+            f"{source.__name__}: installed in {install:.0f} s, and the demo passed in {demo:.0f} s"
+        )

@@ -141,5 +141,7 @@ async def test_parallel_copies_of_a_write_run_once_and_all_get_its_result(stack,
         results = await asyncio.gather(*(ask(connection, "save", call) for _ in range(50)))
         assert [result["data"] for result in results] == [call["args"]] * 50
         assert [e["kind"] for e in await stack.audit(call_id="once")] == ["sent", "call"]
+        as_text = await ask(connection, "save", call | {"args": '{ "mark": "only-once" }'})
+        assert as_text["data"] == call["args"]
         assert (await ask(connection, "save", call | {"args": {"x": 1}}))["code"] == "conflict"
     assert len(upstream.requests("only-once")) == 1

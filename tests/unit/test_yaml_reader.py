@@ -73,6 +73,7 @@ _TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range
         (b"a: 1\nb: !!python/name:os.getcwd", "file:2: .* tag"),
         (b"a: 1\n---\nb: 2", "file:3: A second YAML document"),
         (b"a:\n\tb: 1", "file:2: .* not tabs"),
+        (b"```yaml\na: 1\n```", "file:1: .* Markdown fence"),
         (b"a: {key: ${KEY}}", "needs quotes"),
         ("a: 1\nb: 工单".encode("gbk"), "file:2: .* UTF-8"),
         (b" " * (32 * 2**20 + 1), "32 MiB"),

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -80,6 +81,14 @@ def name_try(job: Job) -> None:
     found = _is_try(job.reply[-_TRY_LENGTH:])
     if found and (job.via != "nats" or age_of(found[1]) < _TRY_SECONDS):
         job.id = found[1][:6] + digest(f"{job.reply} {job.key} {job.fingerprint}".encode())[:18]
+
+
+def fingerprint(tool: str, args: dict[str, Any] | str | None) -> str:
+    """Of the call as sent, before repair. An object and its JSON text are the same arguments."""
+    if isinstance(args, str):
+        with suppress(ValueError, RecursionError):
+            return digest(wire.encode_sorted([tool, wire.parse(args)]))
+    return digest(wire.encode_sorted([tool, args or {}]))
 
 
 def check_depth(value: Any, levels_left: int = MAX_CALL_DEPTH - 1) -> None:

@@ -19,7 +19,7 @@ from reach.guard.builtins import run_builtin
 from reach.guard.decision import agent_of, authorize, prepare
 from reach.guard.discovery import unwrap_call, warn_of_stale_list
 from reach.guard.identity import identify
-from reach.guard.intake import blank_job, name_try, read_call
+from reach.guard.intake import blank_job, fingerprint, name_try, read_call
 from reach.guard.quotas import terms_of
 from reach.guard.turns import Turns, flooded
 from reach.guard.versions import explain_version
@@ -82,7 +82,7 @@ class Pipeline:
         if job.tool == CALL_TOOL:
             unwrap_call(call, job)
         job.key = entry_key(job.caller, job.call_id)
-        job.fingerprint = digest(wire.encode_sorted([job.tool, call.args or {}]))
+        job.fingerprint = fingerprint(job.tool, call.args)
         if job.fallback_from:
             job.key += f":{job.fingerprint}"  # it shares the id of the call that it serves
         if builtin := BUILTINS.get(job.tool):

@@ -184,6 +184,8 @@ class YamlReader:
         )
         if source.lstrip(b" ").startswith(b"\t"):
             cause += ". Indent with spaces, not tabs"
+        elif source.lstrip().startswith(b"```"):
+            cause += ". Remove the Markdown fence"
         elif any(space.encode() in nearby for space in "\xa0\u3000："):
             cause += ". This line or the one above has a no-break or full-width space or colon"
         elif "flow" in (error.context or "") and source.count(b"{") > source.count(b" {"):

@@ -29,10 +29,12 @@ def _toneless(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _pinyin(text: str) -> str:
+def _pinyin(text: str) -> set[str]:
     from pypinyin import lazy_pinyin
 
-    return _toneless("".join(lazy_pinyin(text)))
+    # 陕西 is written Shaanxi, so in a list of provinces it must not pass for Shanxi.
+    spelled = {_toneless("".join(lazy_pinyin(t))) for t in (text, text.replace("陕", "shaan"))}
+    return spelled | {each.replace("v", "u") for each in spelled}
 
 
 def _sounds_like(one: str, other: str) -> bool:
@@ -40,7 +42,7 @@ def _sounds_like(one: str, other: str) -> bool:
     if bool(_HAN.search(one)) == bool(_HAN.search(other)):
         return False
     characters, letters = (one, other) if _HAN.search(one) else (other, one)
-    return _toneless(letters) in (_pinyin(characters), _pinyin(characters).replace("v", "u"))
+    return _toneless(letters) in _pinyin(characters)
 
 
 def _matches(text: str, words: list[tuple[str, Any]]) -> Iterator[list[Any]]:

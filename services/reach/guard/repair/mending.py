@@ -101,6 +101,8 @@ class Mender:
                 yield from self._decoded(value, text, shape, place)
                 # Text that opens like a list is one, even if it is broken.
                 may_wrap &= not text.startswith(("[", "`")) and text not in ("", "null", "None")
+        elif isinstance(value, int) and (word := wire.encode(value).decode()) in shape.options:
+            yield Reading(word, [Change(place, value, word)])
         if may_wrap:
             item = self.mend(value, shape.item(0), (*place, 0))
             yield Reading([item.value], [Change(place, value, [item.value])], wrapped=True)
