@@ -84,7 +84,8 @@ class LocalNats:
         """Writes the configuration, and says whether it changed."""
         own = {
             "listen": f"{LOOPBACK}:{self.port}",
-            "jetstream": {"store_dir": str(self._data / "nats")},
+            # Unless told, NATS stops at 75% of what was free at its start. Guards watch the disk.
+            "jetstream": {"store_dir": str(self._data / "nats"), "max_file_store": 2**50},
         }
         text = _entries(own) + nats_settings(project, self._password)
         changed = not self._config.exists() or self._config.read_bytes() != text.encode()
