@@ -79,6 +79,8 @@ TALLIES = sql.Table(
     *(sql.Column(name, sql.Double, nullable=False) for name in TALLY_SUMS),
     sqlite_with_rowid=False,
 )
+# Each batch's sums, as JSON, until they are folded into the tallies.
+UNFOLDED = sql.Table("unfolded", _SCHEMA, sql.Column("sums", sql.Text, nullable=False))
 # One row, which holds an `index.Progress`.
 PROGRESS = sql.Table("progress", _SCHEMA, sql.Column("state", sql.Text, nullable=False))
 
@@ -106,6 +108,7 @@ class Statements:
         )
         self.add_events = text(insert(EVENTS))
         self.add_repeats = text(insert(REPEATS))
+        self.add_unfolded = text(insert(UNFOLDED))
         tallies = insert(TALLIES)
         sums = {name: TALLIES.c[name] + tallies.excluded[name] for name in TALLY_SUMS}
         self.add_tallies = text(

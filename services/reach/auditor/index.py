@@ -11,15 +11,28 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reach.auditor.chain import Sealer
-from reach.auditor.database import BLOCK_SIZE, BLOCKS, EVENTS, PROGRESS, REPEATS, TALLIES, Database
+from reach.auditor.database import (
+    BLOCK_SIZE,
+    BLOCKS,
+    EVENTS,
+    PROGRESS,
+    REPEATS,
+    TALLIES,
+    UNFOLDED,
+    Database,
+)
 from reach.auditor.entries import Message, read_message
-from reach.auditor.tallies import DAY, FINE, HOUR, tally, task_of
+from reach.auditor.tallies import DAY, FINE, HOUR, Groups, rows_of, tally, task_of
 from reach.contracts import wire
 from reach.contracts.audit_queries import Mark
 from reach.contracts.names import digest
 
 FORMAT = 1
 
+# With many tools and tenants, the tallies cost more than the events unless done in bulk.
+_FOLD_EVERY = 8192
+
+_UNFOLDED = sql.select(UNFOLDED.c.sums)
 _STATE = sql.select(PROGRESS.c.state)
 _SAVE = sql.update(PROGRESS).values(state=sql.bindparam("new"))
 
@@ -74,7 +87,7 @@ class Index:
         with self.database.writing() as connection:
             if not anew and (progress := read_progress(connection)):
                 return progress
-            for table in (EVENTS, BLOCKS, REPEATS, TALLIES, PROGRESS):
+            for table in (EVENTS, BLOCKS, REPEATS, TALLIES, UNFOLDED, PROGRESS):
                 connection.execute(sql.delete(table))
             progress = Progress(FORMAT, start.mark, start.mark.seq, skip=start.repeats)
             connection.execute(sql.insert(PROGRESS).values(state=wire.encode(progress).decode()))
@@ -99,9 +112,19 @@ class Index:
             if not unread:
                 return progress, []
             added = self._add(connection, progress, unread)
+            if unread[-1].seq // _FOLD_EVERY != progress.read // _FOLD_EVERY:
+                self._fold(connection)
             progress.read, progress.stamp = unread[-1].seq, digest(unread[-1].body)
             _save(connection, progress)
         return progress, added
+
+    def fold(self) -> None:
+        """Brings the tallies up to date."""
+        with self.database.reading() as connection:
+            if not connection.scalar(_UNFOLDED.limit(1)):
+                return
+        with self.database.writing() as connection:
+            self._fold(connection)
 
     def remove_through(self, seq: int) -> None:
         with self.database.writing() as connection:
@@ -111,9 +134,16 @@ class Index:
 
     def remove_tallies(self, before_ms: int) -> None:
         with self.database.writing() as connection:
+            self._fold(connection)
             for span in (FINE, HOUR, DAY):
                 expired = TALLIES.c.start <= before_ms // 1000 - span
                 connection.execute(sql.delete(TALLIES).where(TALLIES.c.span == span, expired))
+
+    def _fold(self, connection: sql.Connection) -> None:
+        batches = [wire.decode(sums.encode(), Groups) for sums in connection.scalars(_UNFOLDED)]
+        if rows := rows_of([group for batch in batches for group in batch]):
+            connection.exec_driver_sql(self.database.statements.add_tallies, rows)
+            connection.execute(sql.delete(UNFOLDED))
 
     def _add(
         self, connection: sql.Connection, progress: Progress, messages: list[Message]
@@ -121,7 +151,7 @@ class Index:
         statements, run = self.database.statements, connection.exec_driver_sql
         entries = [read_message(message) for message in messages]
         columns = [entry.columns() for entry, _ in entries]
-        ids = _asking({event_id: "" for event_id, *_ in columns})
+        ids = _as_json({event_id: "" for event_id, *_ in columns})
         first_seqs = {row[0]: row[1] for row in run(statements.known_ids, ids)}
         rows, repeats, added, calls = [], [], [], []
         times: dict[int, list[int]] = defaultdict(list)
@@ -138,9 +168,9 @@ class Index:
             if entry.final:
                 calls.append(entry)
         if calls:
-            tasks = _asking({task_of(call): call.trace_id for call in calls})
+            tasks = _as_json({task_of(call): call.trace_id for call in calls})
             known = set(run(statements.known_tasks, tasks).scalars())
-            run(statements.add_tallies, tally(calls, known))
+            run(statements.add_unfolded, _as_json(tally(calls, known)))
         if rows:
             run(statements.add_events, rows)
             run(statements.add_blocks, [(block, min(ms), max(ms)) for block, ms in times.items()])
@@ -149,5 +179,5 @@ class Index:
         return added
 
 
-def _asking(pairs: dict[str, str | None]) -> tuple[str]:
-    return (wire.encode(pairs).decode(),)
+def _as_json(parameter: object) -> tuple[str]:
+    return (wire.encode(parameter).decode(),)

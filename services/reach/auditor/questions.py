@@ -9,8 +9,8 @@ from typing import TypeVar
 import nats.errors
 import sqlalchemy as sql
 
-from reach.auditor.database import Database
 from reach.auditor.exports import export_page
+from reach.auditor.index import Index
 from reach.auditor.keeper import Keeper
 from reach.auditor.search import search
 from reach.auditor.stats import statistics
@@ -37,13 +37,17 @@ T = TypeVar("T")
 _is_replay_subject = re.compile(rf"{re.escape(REPLAY_PREFIX)}[\w-]+(\.[\w-]+)*", re.ASCII).fullmatch
 
 
-def answer_questions(worker: Worker, database: Database, keeper: Keeper, secret: str) -> None:
+def answer_questions(worker: Worker, index: Index, keeper: Keeper, secret: str) -> None:
     def from_index(look_up: Callable[[sql.Connection, Q], T]) -> Callable[[Q], Awaitable[T]]:
         def connected(question: Q) -> T:
-            with database.reading() as connection:
+            with index.database.reading() as connection:
                 return look_up(connection, question)
 
         return lambda question: asyncio.to_thread(connected, question)
+
+    async def from_tallies(look_up: Callable[[sql.Connection, Q], T], question: Q) -> T:
+        await asyncio.to_thread(index.fold)
+        return await from_index(look_up)(question)
 
     def serve(topic: str, shape: type[Q], answer: Callable[[Q], Awaitable[object]]) -> None:
         async def or_unavailable(question: Q) -> object:
@@ -67,7 +71,7 @@ def answer_questions(worker: Worker, database: Database, keeper: Keeper, secret:
     async def metrics(query: Period) -> str:
         from reach.auditor.metrics import of_calls, of_gateway, render
 
-        families = await from_index(of_calls)(query)
+        families = await from_tallies(of_calls, query)
         if query.tenant_id is None:
             families += await of_gateway(worker, await keeper.state())
         return await asyncio.to_thread(render, families)
@@ -75,7 +79,7 @@ def answer_questions(worker: Worker, database: Database, keeper: Keeper, secret:
     serve("search", AuditQuery, from_index(search))
     serve("trace", TraceQuery, from_index(find_trace))
     serve("traces", AuditQuery, from_index(recent_traces))
-    serve("stats", StatsQuery, from_index(statistics))
+    serve("stats", StatsQuery, lambda query: from_tallies(statistics, query))
     serve("export", ExportQuery, from_index(partial(export_page, secret=secret)))
     serve("replay", ReplayQuery, replay)
     serve("metrics", Period, metrics)

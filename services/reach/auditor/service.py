@@ -42,7 +42,7 @@ async def start(worker: Worker) -> None:
     worker.every(1, keeper.tend)
     worker.every(3600, keeper.trim_tallies)
     worker.on_close(finish)
-    answer_questions(worker, index.database, keeper, secret)
+    answer_questions(worker, index, keeper, secret)
     await serve_consumer_requests(worker)
 
 

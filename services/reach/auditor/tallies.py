@@ -14,15 +14,19 @@ from reach.contracts.builtins import BUILTINS
 FINE, HOUR, DAY, ALL_TIME = 10, 3600, 86_400, 0
 _FIRST_BIN = TALLY_SUMS.index("bin_0")
 
+# The start of a fine span, the tenant, and the values of `TALLY_KEYS`.
+Key = tuple[int, str, str, str, str, str]
+Groups = list[tuple[Key, list[float]]]
+
 
 def task_of(entry: Entry) -> str:
     """Two tenants may use one trace id, and neither may learn that of the other."""
     return f"{entry.trace_id} {search_key(entry.tenant_id) if entry.tenant_id else ''}"
 
 
-def tally(calls: Iterable[Entry], known_tasks: set[str]) -> list[tuple[Any, ...]]:
-    """The rows to add to the table of tallies. `known_tasks` grows by the new ones."""
-    groups: dict[tuple[Any, ...], list[float]] = {}
+def tally(calls: Iterable[Entry], known_tasks: set[str]) -> Groups:
+    """`known_tasks` grows by the new ones."""
+    groups: dict[Key, list[float]] = {}
     for call in calls:
         task = task_of(call)
         start = int(call.time.timestamp()) // FINE * FINE
@@ -40,13 +44,25 @@ def tally(calls: Iterable[Entry], known_tasks: set[str]) -> list[tuple[Any, ...]
         sums[7] += call.cost
         sums[_FIRST_BIN + bisect_left(BINS_MS, call.ms)] += 1
         known_tasks.add(task)
-    rows: dict[tuple[Any, ...], list[float]] = {}
-    for (start, tenant, *rest), sums in groups.items():
-        for span in (FINE, HOUR, DAY, ALL_TIME):
-            for scope in {tenant, ""}:
-                row = (span, scope, span and start // span * span, *rest)
-                rows[row] = list(map(add, rows[row], sums)) if row in rows else sums
+    return list(groups.items())
+
+
+def rows_of(groups: Groups) -> list[tuple[Any, ...]]:
+    """What to add to the table of tallies: each group counts in every span."""
+    rows = _merged(
+        ((span, scope, span and start // span * span, *rest), sums)
+        for (start, tenant, *rest), sums in _merged(groups).items()
+        for span in (FINE, HOUR, DAY, ALL_TIME)
+        for scope in {tenant, ""}
+    )
     return [(*row, *sums) for row, sums in rows.items()]
+
+
+def _merged(groups: Iterable[tuple[Any, list[float]]]) -> dict[Any, list[float]]:
+    merged: dict[Any, list[float]] = {}
+    for key, sums in groups:
+        merged[key] = list(map(add, merged[key], sums)) if key in merged else sums
+    return merged
 
 
 def _tool(call: Entry) -> str:
