@@ -96,7 +96,9 @@ async def test_new_python_code_runs_once_it_is_copied_and_applied(cluster):
         return (await cluster.call("where"))["data"]["edition"] == 2
 
     await eventually(is_new)
-    assert json.loads((await cluster.cli("apply", "--json")).stdout)["changed"] is False
+    again = await cluster.cli("apply", "--json")
+    assert json.loads(again.stdout)["changed"] is False
+    assert "Set `appendfsync always`." in again.stderr
 
 
 async def test_apply_refuses_a_project_that_would_lose_a_key_or_a_function(cluster, tmp_path):

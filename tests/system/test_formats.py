@@ -13,14 +13,13 @@ from tests.support.stack import Stack
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 async def test_a_data_folder_of_each_format_is_opened(tmp_path, upstream, number):
-    upstream.seen.clear()
     stack = Stack(tmp_path, PROJECT, env={"SHOP_URL": upstream.url})
     with tarfile.open(FOLDER / f"{number}.tar.xz") as archive:
         archive.extractall(stack.data, filter="data")
     async with stack:
         assert [event["kind"] for event in await stack.audit(call_id="done")] == ["sent", "call"]
         again = await stack.call("order", {"item": "台灯"}, call_id="done")
-        assert (again["data"], upstream.seen) == ({"item": "台灯"}, [])
+        assert (again["data"], upstream.requests("/order")) == ({"item": "台灯"}, [])
         assert "maintenance" in (await stack.call("look"))["error_msg"]
         [waiting] = (await stack.admin("GET", "approvals"))[1]["approvals"]
         await stack.admin("POST", f"approvals/{waiting['approval_id']}", json={"approve": True})

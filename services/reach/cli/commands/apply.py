@@ -6,7 +6,7 @@ import nats.errors
 
 from reach.cli.publishing import publish
 from reach.cli.services import settings_for
-from reach.cli.stack.contact import require_urls, require_working
+from reach.cli.stack.contact import require_urls, require_working, warn_of_forgetful_redis
 from reach.cli.stack.whole_project import load_whole_project
 from reach.cli.terminal import CommandError, add_folder, add_json, print_json, say
 
@@ -23,6 +23,7 @@ def run(args: argparse.Namespace) -> int:
     settings = settings_for(args.folder, None)
     require_urls(settings, "nats")
     require_working(replace(settings, redis_url=""))
+    warn_of_forgetful_redis(settings.redis_url)
     try:
         name = asyncio.run(publish(settings.nats_url, project.to_publish(), _PATIENCE_SECONDS))
     except (nats.errors.Error, TimeoutError) as error:

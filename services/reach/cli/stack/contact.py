@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 import nats.errors
 import redis
@@ -15,6 +16,7 @@ from reach.runtime.settings import Settings
 from reach.runtime.storage import replicas_on
 
 _SECONDS = 5
+_LASTING_REDIS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
 
 def without_password(url: str) -> str:
@@ -77,6 +79,21 @@ async def _nats_fault(url: str) -> str | None:
         if client.is_connected:
             await client.close()
     return None
+
+
+def warn_of_forgetful_redis(url: str) -> None:
+    """Hosted servers often hide their settings, and then nothing is said."""
+    with (
+        suppress(redis.RedisError, ValueError),
+        redis.Redis.from_url(url, protocol=2, socket_timeout=_SECONDS) as client,
+    ):
+        lacking = [
+            f"`{name} {value}`"
+            for name, value in _LASTING_REDIS.items()
+            if client.config_get(name).get(name, value) != value
+        ]
+        if lacking:
+            say(f"warning: Redis can forget that a write was sent. Set {', '.join(lacking)}.")
 
 
 def _redis_fault(url: str) -> str | None:

@@ -17,7 +17,7 @@ from reach.cli.publishing import connected, publish
 from reach.cli.services import serve
 from reach.cli.stack.binaries import programs_for
 from reach.cli.stack.children import Child, Family, wait_until
-from reach.cli.stack.contact import require_working, without_password
+from reach.cli.stack.contact import require_working, warn_of_forgetful_redis, without_password
 from reach.cli.stack.edits import Edits
 from reach.cli.stack.files import credentials, lock_data
 from reach.cli.stack.greeting import console_advice
@@ -63,6 +63,7 @@ class Supervisor:
     def run(self) -> None:
         """Returns after SIGTERM or Ctrl-C, with every child gone."""
         require_working(self._settings)
+        warn_of_forgetful_redis(self._settings.redis_url)
         programs = programs_for(self._settings)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
