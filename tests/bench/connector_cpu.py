@@ -19,12 +19,15 @@ from tests.support.stack import Stack
 from tests.support.upstream import Upstream
 
 MOST_ROWS = 500_000
-# The call's bytes, the result's rows, how many calls, and how many of them at once.
+# The way in, the call's bytes, the result's rows, how many calls, and how many of them at once.
 SIZES = {
-    "100 B, 100 B": (100, 1, 1000, 50),
-    "4 MB call": (4_000_000, 1, 3, 1),
-    "50 MB result": (100, MOST_ROWS, 1, 1),
+    "100 B": ("nats", 100, 1, 1000, 50),
+    "100 B by /mcp": ("mcp", 100, 1, 1000, 50),
+    "4 MB call": ("nats", 4_000_000, 1, 3, 1),
+    "50 MB result": ("nats", 100, MOST_ROWS, 1, 1),
 }
+WORDS = "The order left the depot on time, and is due now. "
+MCP_HEADERS = {"Accept": "application/json, text/event-stream"}
 FUNCTION = f"""
 import reach
 @reach.register(effect="read")
@@ -68,23 +71,30 @@ def cpu_ms(stack):
     return sum(spent.values()), sum(spent[pid] for pid in stack.run["pids"]["executor"])
 
 
-async def call_many(bus, connector, padding, rows, count, at_once):
-    call = json.dumps({"args": {"rows": rows, "padding": "x" * padding}}).encode()
+async def call_many(stack, bus, connector, way, padding, rows, count, at_once):
+    tool, args = f"{connector}_rows", {"rows": rows, "padding": WORDS * (padding // len(WORDS))}
+    call = json.dumps({"args": args}).encode()
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    request["params"] = {"name": tool, "arguments": args}
 
     async def caller():
         for _ in range(count // at_once):
-            answer = await bus.request(f"reach.call.bot.{connector}_rows", call, 120)
-            assert json.loads(answer.data)["ok"], answer.data
+            if way == "mcp":
+                _, answer = await stack.http("POST", "/mcp", json=request, headers=MCP_HEADERS)
+                assert not answer["result"].get("isError"), answer
+            else:
+                answer = await bus.request(f"reach.call.bot.{tool}", call, 120)
+                assert json.loads(answer.data)["ok"], answer.data
 
     await asyncio.gather(*(caller() for _ in range(at_once)))
 
 
 async def measure(stack, bus, connector, upstream):
-    await call_many(bus, connector, 100, 1, 100, 50)
+    await call_many(stack, bus, connector, "mcp", 100, 1, 100, 50)
     print(f"{connector:12}", end="")
-    for padding, rows, count, at_once in SIZES.values():
+    for way, padding, rows, count, at_once in SIZES.values():
         before = cpu_ms(stack)
-        await call_many(bus, connector, padding, rows, count, at_once)
+        await call_many(stack, bus, connector, way, padding, rows, count, at_once)
         whole, own = ((now - then) / count for now, then in zip(cpu_ms(stack), before, strict=True))
         digits = 2 if at_once > 1 else 0
         print(f"{whole:.{digits}f} ({own:.{digits}f})".rjust(16), end="", flush=True)
