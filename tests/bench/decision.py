@@ -6,6 +6,7 @@ import tempfile
 import psutil
 
 from reach import AsyncClient
+from tests.support.round_trips import commands_of_guards
 from tests.support.stack import Stack, key_of
 from tests.support.upstream import Upstream
 
@@ -30,20 +31,6 @@ async def call_many(client, tool, count):
         assert all(result.ok for result in results), results[0]
 
 
-async def commands_of_guard(stack, client, tool):
-    """How many commands the guard sends for 100 calls, told by the connection that admits."""
-    seen = []
-    with stack.redis() as server, server.monitor() as monitor:
-        await call_many(client, tool, 100)
-        server.echo("end")
-        while (command := monitor.next_command())["command"] != "ECHO end":
-            seen.append(command)
-    sent = [c for c in seen if c["client_type"] != "lua"]
-    guard = next(c["client_port"] for c in sent if ":call:" in c["command"])
-    # Its sweeper asks four times a second, with or without calls.
-    return sum(c["client_port"] == guard and ":due " not in c["command"] for c in sent)
-
-
 async def measure(url, tools, agents):
     with tempfile.TemporaryDirectory() as folder:
         async with Stack(folder, project(url, tools, agents)) as stack:
@@ -54,7 +41,7 @@ async def measure(url, tools, agents):
                 before = sum(guard.cpu_times()[:2])
                 await call_many(client, tool, CALLS)
                 cpu_ms = (sum(guard.cpu_times()[:2]) - before) / CALLS * 1000
-                commands = await commands_of_guard(stack, client, tool)
+                commands = await commands_of_guards(stack, call_many(client, tool, 100))
     print(f"{tools:6} {agents:7} {commands / 100:15.2f} {cpu_ms:13.3f}")
 
 

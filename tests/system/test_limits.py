@@ -1,4 +1,4 @@
-"""Rates, budgets and the stop for loops, across three guards."""
+"""Rates, budgets and the stop for loops, across three guards and two executors."""
 
 import asyncio
 from collections import Counter
@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from reach import AsyncClient
+from tests.support.round_trips import commands_of_guards
 from tests.support.stack import Stack, eventually, key_of
 
 
@@ -19,6 +20,7 @@ async def stack(tmp_path_factory, upstream):
       counted: {{tools: ["*"], budget: {{calls: 3}}}}
       renewed: {{tools: ["*"], budget: {{calls: 1, window: 1s}}}}
       reader: {{tools: ["*"], budget: {{tokens: 100}}}}
+      busy: {{tools: ["*"], rate_limit: 99/hour, budget: {{calls: 99}}}}
       payer: {{tools: ["*"], budget: {{money: 0.3}}}}
     user_rate_limit: 4/hour
     connectors:
@@ -31,10 +33,11 @@ async def stack(tmp_path_factory, upstream):
       quick: {{rate_limit: 1/s}}
       by_tenant: {{tenant_rate_limit: 2/hour}}
       by_user: {{user_rate_limit: 1/hour}}
+      narrow: {{request: GET /narrow, concurrency: 3, timeout_ms: 60000}}
       priced: {{cost: {{per_call: 0.1}}}}
       held: {{cost: {{per_call: 0.3}}, approval: true}}
     """
-    options = ["--workers", "guard=3"]
+    options = ["--workers", "guard=3,executor=2"]
     async with Stack(tmp_path_factory.mktemp("limits"), project, options=options) as running:
         yield running
 
@@ -50,6 +53,31 @@ async def test_of_a_thousand_at_once_exactly_the_limit_get_through(stack, upstre
     assert len(upstream.requests("crowd")) == 100
     assert all(0 < r.meta.retry_after_ms <= 3_600_000 for r in results if not r.ok)
     assert (await stack.call("hundred", agent="other"))["ok"]
+
+
+async def test_a_decision_is_one_command_however_many_limits_apply(stack):
+    await codes(stack, 20, agent="busy")  # every guard has loaded its script by now
+    calls = codes(stack, 20, "hundred", agent="busy", session_id="s")
+    assert await commands_of_guards(stack, calls) == 20
+
+
+async def test_calls_wait_for_a_slot_over_all_executors_until_their_deadline(stack, upstream):
+    running, most, gate = set(), [0], asyncio.Event()
+
+    async def narrow(request):
+        running.add(request.query["n"])
+        most[0] = max(most[0], len(running))
+        await gate.wait()
+        running.remove(request.query["n"])
+        return {}
+
+    upstream.handlers["/narrow"] = narrow
+    calls = asyncio.gather(*(stack.call("narrow", {"n": n}) for n in range(12)))
+    await eventually(lambda: len(running) >= 3)
+    assert (await stack.call("narrow", {"n": "hasty"}, timeout_ms=300))["code"] == "timeout"
+    gate.set()
+    assert all(result["ok"] for result in await calls)
+    assert (most[0], upstream.requests("hasty")) == (3, [])
 
 
 async def test_neither_a_repeat_nor_a_wrong_call_is_charged(stack):
