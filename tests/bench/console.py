@@ -4,13 +4,15 @@ import asyncio
 import statistics
 import tempfile
 import time
+from datetime import UTC, datetime, timedelta
 
 from tests.bench.project import project_text
+from tests.support.audit import call_event, store
 from tests.support.browser import chromium, sign_in
 from tests.support.stack import OPERATOR, Stack, key_of
 
 _TOOLS = 10_000
-_CALLS = 2_000
+_CALLS = 20_000
 _ROUNDS = 3
 # Each page, and what is on it only once its data has come.
 _PAGES = {
@@ -25,13 +27,16 @@ _PAGES = {
 
 
 async def fill_record(stack):
-    """Refused calls to as many different tools: they are recorded, and need no upstream."""
-    for start in range(0, _CALLS, 100):
-        tools = (n * (_TOOLS // _CALLS) for n in range(start, start + 100))
-        await asyncio.gather(
-            *(stack.call(f"team{n // 10}_tool{n}", agent=f"agent{n // 10}") for n in tools)
-        )
-    await stack.audit(agent=f"agent{_TOOLS // 10 - 1}")
+    """The last hour, which the first page shows, with calls to every tool by every agent."""
+    now = datetime.now(UTC)
+
+    def event(n):
+        team, tool = n % _TOOLS // 10, n % _TOOLS
+        names = {"agent": f"agent{team}", "tool": f"team{team}_tool{tool}", "trace_id": f"t{n // 5}"}
+        return call_event(f"e{n}", now - timedelta(hours=1 - n / _CALLS), **names)
+
+    await store(stack, [event(n) for n in range(_CALLS)])
+    await stack.audit(call_id=f"e{_CALLS - 1}")
 
 
 async def shown_after_ms(page, selector, since):

@@ -19,13 +19,17 @@ const RUNS = [
   ],
   ["State", (run) => badge(run.state)],
   ["Steps", steps, "prose"],
-  ["Started", (run) => when(run.started)],
-  ["Took", (run) => duration(run.ended && new Date(run.ended) - new Date(run.started)), "number"],
+  ["Started", (run) => when(run.started), "optional"],
+  [
+    "Took",
+    (run) => duration(run.ended && new Date(run.ended) - new Date(run.started)),
+    "number.optional",
+  ],
 ];
 const SCHEDULES = [
   ["Schedule", (schedule) => [h("span.name", schedule.name), h("small", `as ${schedule.agent}`)]],
-  ["Calls", (schedule) => toolLink(schedule.tool)],
-  ["Cron", (schedule) => [h("code", schedule.cron), h("small", schedule.timezone)]],
+  ["Calls", (schedule) => toolLink(schedule.tool), "optional"],
+  ["Cron", (schedule) => [h("code", schedule.cron), h("small", schedule.timezone)], "optional"],
   [
     "Last run",
     ({ last_trace_id, last_run }) =>
@@ -36,10 +40,11 @@ const SCHEDULES = [
 ];
 
 function steps(run) {
+  const remark = (state) => ({ done: "", waiting: run.ended && "not run" })[state] ?? state;
   return h(
     "span.steps",
     Object.entries(run.steps).map(([name, state]) =>
-      h("span", dot(state), name, state !== "done" && h("small", state)),
+      h("span", dot(state), name, h("small", remark(state))),
     ),
   );
 }

@@ -21,7 +21,7 @@ const COLUMNS = [
     (tool) => h("span.row.tight", share(tool.health, toneOf(tool.state)), percent(tool.health)),
     "optional",
   ],
-  ["Effect", (tool) => badge(tool.effect)],
+  ["Effect", (tool) => badge(tool.effect), "optional"],
   ["Rules", rules, "optional"],
   ["Connector", (tool) => tool.connector ?? "–", "optional"],
 ];

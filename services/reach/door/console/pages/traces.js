@@ -17,15 +17,15 @@ const IDS = ["trace_id", "call_id", "session_id"];
 
 const COLUMNS = [
   ["Trace", (trace) => traceLink(trace.trace_id), "id"],
-  ["Started", (trace) => when(trace.started_at)],
+  ["Started", (trace) => when(trace.started_at), "optional"],
   [
     "Agent",
     (trace) => [trace.agent, trace.tenant_id && h("span.muted", ` · ${trace.tenant_id}`)],
     "id",
   ],
   ["Tools", (trace) => h("span.clip", trace.tools.join(" → ")), "wide.optional"],
-  ["Calls", (trace) => count(trace.calls), "number"],
-  ["Took", (trace) => duration(trace.ms), "number"],
+  ["Calls", (trace) => count(trace.calls), "number.optional"],
+  ["Took", (trace) => duration(trace.ms), "number.optional"],
   [
     "Outcome",
     ({ failures }) => (failures ? badge("failed", `${count(failures)} failed`) : badge("ok")),
