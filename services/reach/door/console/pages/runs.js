@@ -83,7 +83,7 @@ export function page(route) {
     ];
   }
   const body = live(route.signal, () => get("runs"), render, 3);
-  const search = searchBox("Search flow, agent or state", query.search, (search) =>
+  const search = searchBox("Search runs", query.search, (search) =>
     change({ search }),
   );
   return h(
