@@ -10,6 +10,7 @@ from tests.bench.project import project_text
 from tests.support.audit import call_event, store
 from tests.support.browser import chromium, sign_in
 from tests.support.stack import OPERATOR, Stack, key_of
+from tests.support.upstream import Upstream
 
 _TOOLS = 10_000
 _CALLS = 20_000
@@ -26,13 +27,24 @@ _PAGES = {
 }
 
 
+def large_stack(folder, upstream):
+    stack = Stack(folder, project_text(_TOOLS))
+    stack.project["connectors"]["shop"]["url"] = upstream.url
+    stack.save()
+    return stack
+
+
 async def fill_record(stack):
     """The last hour, which the first page shows, with calls to every tool by every agent."""
     now = datetime.now(UTC)
 
     def event(n):
         team, tool = n % _TOOLS // 10, n % _TOOLS
-        names = {"agent": f"agent{team}", "tool": f"team{team}_tool{tool}", "trace_id": f"t{n // 5}"}
+        names = {
+            "agent": f"agent{team}",
+            "tool": f"team{team}_tool{tool}",
+            "trace_id": f"t{n // 5}",
+        }
         return call_event(f"e{n}", now - timedelta(hours=1 - n / _CALLS), **names)
 
     await store(stack, [event(n) for n in range(_CALLS)])
@@ -63,11 +75,11 @@ async def page_ms(page, url, place):
 
 
 async def measure(folder):
-    stack = Stack(folder, project_text(_TOOLS))
-    for agent in stack.project["agents"].values():
-        del agent["key"]
-    stack.save()
-    async with stack, chromium() as browser:
+    async with (
+        Upstream() as upstream,
+        large_stack(folder, upstream) as stack,
+        chromium() as browser,
+    ):
         await fill_record(stack)
         times = [await first_page_ms(browser, stack.url) for _ in range(_ROUNDS)]
         print(f"first page, nothing cached: {statistics.median(times):.0f} ms", end=" ")

@@ -123,6 +123,8 @@ async def test_the_overview_follows_the_calls(page, stack):
         await stack.call(tool)
     calls = str(before["totals"]["calls"] + 4)
     await expect(page.locator(".tile strong").first).to_have_text(calls)
+    _, busiest = await stack.admin("GET", "audit/stats?top=1")
+    assert list(busiest["tools"]) == ["item_000"] and busiest["totals"]["calls"] == int(calls)
     chart = page.get_by_role("group", name="Calls over time")
     await expect(chart.locator("rect.warn")).to_have_count(1)
     await chart.press("ArrowRight")

@@ -75,20 +75,27 @@ def _ratio(part: float, whole: float) -> float | None:
     return round(part / whole, 4) if whole else None
 
 
-def sums_by(
-    connection: sql.Connection, group: Any, span: int, query: Period, *limits: Any
-) -> tuple[dict[Any, Sums], Sums]:
-    """The sums for each value of `group`, and for all."""
-    wanted = [
+def _wanted(span: int, query: Period) -> list[sql.ColumnElement[bool]]:
+    named = [
         TALLIES.c[name] == search_key(value)
         for name in ("agent", "tool")
         if (value := getattr(query, name))
     ]
-    wanted.append(TALLIES.c.tenant_id == search_key(query.tenant_id or ""))
+    return [
+        TALLIES.c.span == span,
+        TALLIES.c.tenant_id == search_key(query.tenant_id or ""),
+        *named,
+    ]
+
+
+def sums_by(
+    connection: sql.Connection, group: Any, span: int, query: Period, *limits: Any
+) -> tuple[dict[Any, Sums], Sums]:
+    """The sums for each value of `group`, and for all."""
     keys = group.label("part"), TALLIES.c.code, TALLIES.c.currency
     statement = (
         sql.select(*keys, *(sql.func.sum(TALLIES.c[name]) for name in TALLY_SUMS))
-        .where(TALLIES.c.span == span, *wanted, *limits)
+        .where(*_wanted(span, query), *limits)
         .group_by(*keys)
     )
     groups: dict[Any, Sums] = defaultdict(Sums)
@@ -109,12 +116,20 @@ def statistics(connection: sql.Connection, query: StatsQuery) -> Stats:
     first, end = int(since.timestamp()) // span * span, -int(-until.timestamp() // span) * span
     start = TALLIES.c.start
 
-    def by(group: Any) -> tuple[dict[Any, Sums], Sums]:
-        return sums_by(connection, group, span, query, start >= first, start < end)
+    within = start >= first, start < end
 
-    def busiest_first(groups: dict[Any, Sums]) -> dict[str, Figures]:
+    def by(group: Any, *limits: Any) -> tuple[dict[Any, Sums], Sums]:
+        return sums_by(connection, group, span, query, *within, *limits)
+
+    def busiest_first(group: sql.Column[str]) -> dict[str, Figures]:
+        if query.top is None:
+            groups, _ = by(group)
+        else:
+            names = sql.select(group).where(*_wanted(span, query), *within).group_by(group)
+            names = names.order_by(sql.func.sum(TALLIES.c.calls).desc(), group).limit(query.top)
+            groups, _ = by(group, group.in_(names.correlate(None)))
         ranked = sorted(groups.items(), key=lambda item: (-item[1].of["calls"], item[0]))
-        return {name: sums.figures() for name, sums in ranked[: query.top]}
+        return {name: sums.figures() for name, sums in ranked}
 
     # Points lie on whole steps, so that a chart that is refreshed keeps its shape.
     points, total = by(start - start % sql.literal_column(str(step)))
@@ -127,8 +142,8 @@ def statistics(connection: sql.Connection, query: StatsQuery) -> Stats:
             Point(**asdict(points[second].figures()), time=_moment(second))
             for second in range(first // step * step, end, step)
         ],
-        tools=busiest_first(by(TALLIES.c.tool)[0]),
-        agents=busiest_first(by(TALLIES.c.agent)[0]),
+        tools=busiest_first(TALLIES.c.tool),
+        agents=busiest_first(TALLIES.c.agent),
     )
 
 

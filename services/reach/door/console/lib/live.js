@@ -5,12 +5,14 @@ import { fill, h } from "./dom.js";
 
 const STILL_MS = 2500;
 
-/** Runs `work` now, and again `seconds` after each run has ended. */
+/** Runs `work` now, and again `seconds` after each run has ended. Slow work is done less often. */
 export async function repeat(signal, seconds, work) {
   while (!signal.aborted) {
+    const start = performance.now();
     await work();
     if (!seconds) return;
-    await new Promise((wake) => setTimeout(wake, seconds * 1000));
+    const pause = Math.max(seconds * 1000, Math.min((performance.now() - start) * 5, 15_000));
+    await new Promise((wake) => setTimeout(wake, pause));
   }
 }
 
