@@ -25,6 +25,12 @@ def simple_text():
     return "This is a simple text response for testing."
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def typed_text() -> str:
+    """Returns text, which the SDK also wraps as structured content."""
+    return 'say "hi"\nand go'
+
+
 @reads
 def image_content():
     """Returns an image."""

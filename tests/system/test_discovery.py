@@ -102,6 +102,11 @@ async def test_search_ranks_by_fit_then_health_then_cost(stack):
     assert await found(stack, "salaries") == []
 
 
+async def test_absurd_numbers_are_no_fault_of_the_gateway(stack):
+    assert await found(stack, "退款", limit=10**30) == ["order_refund"]
+    assert (await stack.http("GET", "/v1/calls/x", params={"wait_ms": "9" * 5000}))[0] == 422
+
+
 async def test_confidence_falls_with_the_fit(client):
     sure, *_ = await client.find_tools("refund an order")
     unsure, *_ = await client.find_tools("launch a rocket in order to visit Mars")

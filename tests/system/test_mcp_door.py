@@ -122,6 +122,8 @@ async def test_content_types_summaries_and_errors_come_through(connect):
         mixed = await client.call_tool("test_multiple_content_types")
         assert [block.type for block in mixed.content] == ["text", "image", "resource"]
         assert mixed.content[1].data == mcp_showcase.PIXEL
+        typed = await client.call_tool("test_typed_text")
+        assert typed.content[0].text == typed.structured_content["result"] == 'say "hi"\nand go'
         failed = await client.call_tool("test_error_handling")
         assert failed.is_error
         assert "The ledger is locked" in failed.content[0].text

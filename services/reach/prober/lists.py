@@ -8,6 +8,7 @@ from reach.contracts.access import Agent
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.discovery import ToolList
 from reach.contracts.jobs import Job
+from reach.contracts.limits import MAX_TOOLS
 from reach.contracts.resilience import Health
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
@@ -56,7 +57,7 @@ class Lists:
 
     async def find_tools(self, job: Job) -> ToolList:
         catalog, agent = await self._asker(job)
-        limit, health = int(job.args.get("limit", _DEFAULT_FOUND)), self._health
+        limit, health = int(min(job.args.get("limit", _DEFAULT_FOUND), MAX_TOOLS)), self._health
         index = await asyncio.shield(asyncio.wrap_future(index_of(catalog)))
         query, among = job.args["query"], findable(catalog, agent)
         matches = index.search(query, among, limit + _SPARE_CANDIDATES)

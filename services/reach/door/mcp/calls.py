@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from reach.client.content import content_of
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.messages import RawResult, Result
@@ -14,29 +13,19 @@ from reach.door.gateway import Door
 from reach.door.mcp.exchange import Exchange
 from reach.door.mcp.protocol import INVALID_PARAMS, RpcError, rpc
 from reach.door.mcp.relay import Relay, address
+from reach.door.mcp.results import tool_result
 
 # A client of an earlier revision may drop the request first, and say only then that it cancels.
 _LATE_CANCEL_SECONDS = 10
-
-
-def tool_result(result: Result) -> dict[str, Any]:
-    blocks, structured = content_of(result)
-    told = {
-        "reach/code": result.code,
-        "reach/call_id": result.call_id,
-        "reach/trace_id": result.trace_id,
-        "reach/meta": result.meta,
-    }
-    answer = {"content": blocks, "isError": not result.ok, "_meta": told}
-    if structured is not None:
-        answer["structuredContent"] = structured
-    return answer
 
 
 class Calls:
     def __init__(self, door: Door, relay: Relay) -> None:
         self._door = door
         self._relay = relay
+
+    def answer(self, result: Result) -> dict[str, Any]:
+        return tool_result(result, self._door.worker.registry.catalog)
 
     async def run(self, exchange: Exchange) -> Result:
         params = exchange.message.params

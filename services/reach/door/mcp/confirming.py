@@ -14,7 +14,7 @@ from reach.contracts.limits import MAX_DEADLINE_MS
 from reach.contracts.messages import Result
 from reach.door.addresses import public_url
 from reach.door.gateway import Door
-from reach.door.mcp.calls import Calls, tool_result
+from reach.door.mcp.calls import Calls
 from reach.door.mcp.exchange import Exchange
 from reach.door.mcp.protocol import INVALID_PARAMS, Message, RpcError, can_ask, rpc
 from reach.door.mcp.relay import Relay, address
@@ -65,7 +65,7 @@ class Confirming:
         if result.code is Code.PENDING:
             return await self._outcome(exchange, result)
         if result.code is not Code.NEEDS_APPROVAL:
-            return tool_result(result)
+            return self._calls.answer(result)
         if _held(result).approval_id != approval_id or not self._counts(exchange, _held(result)):
             raise RpcError(INVALID_PARAMS, "This requestState is not the answer to our question.")
         return await self._carry_out(exchange, result, (answers or {}).get(_QUESTION))
@@ -107,11 +107,11 @@ class Confirming:
         exchange.envelope = exchange.scope
         args = {"call_id": result.call_id, "wait_ms": MAX_DEADLINE_MS}
         waiting = {"tool": "get_call", "args": args}
-        return tool_result(await self._calls.follow(exchange, waiting, result.call_id))
+        return self._calls.answer(await self._calls.follow(exchange, waiting, result.call_id))
 
     def _link(self, exchange: Exchange, result: Result) -> dict[str, Any]:
         held = _held(result)
         page = "confirm" if held.approver == "user" else "approve"
         link = f"{public_url(self._door, exchange.request)}/{page}/{held.approval_id}"
         advice = f"Show the user this link, where the {held.approver} signs in and decides: {link}"
-        return tool_result(replace(result, error_msg=f"{result.error_msg} {advice}"))
+        return self._calls.answer(replace(result, error_msg=f"{result.error_msg} {advice}"))

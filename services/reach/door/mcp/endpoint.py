@@ -13,7 +13,7 @@ from reach.core.prompt import ADVICE
 from reach.door.answers import read_body
 from reach.door.gateway import Door
 from reach.door.mcp import protocol
-from reach.door.mcp.calls import Calls, tool_result
+from reach.door.mcp.calls import Calls
 from reach.door.mcp.changes import Changes
 from reach.door.mcp.confirming import Confirming
 from reach.door.mcp.exchange import Exchange, json_answer
@@ -131,7 +131,7 @@ class Endpoint:
                 return await self._confirming.ask(exchange, result)
         except ReachError as error:
             result = failure(error, exchange.call_id)
-        return tool_result(result)
+        return self._calls.answer(result)
 
     async def _listen(self, exchange: Exchange, params: Params) -> Result:
         meta = {"_meta": {"io.modelcontextprotocol/subscriptionId": exchange.message.id}}

@@ -1,6 +1,7 @@
 """Making calls, and following them."""
 
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -31,9 +32,9 @@ async def exec_call(door: Door, request: web.Request) -> web.Response:
 @routes.add("GET", "/v1/calls/{id}", query=("wait_ms",), answer=Result)
 async def get_call(door: Door, request: web.Request) -> web.Response:
     """The Result of an earlier call in the same scope."""
-    wait_ms = request.query.get("wait_ms", "0")
-    args = {
-        "call_id": request.match_info["id"],
-        "wait_ms": int(wait_ms) if wait_ms.isdecimal() else wait_ms,
-    }
+    args: dict[str, Any] = {"call_id": request.match_info["id"]}
+    if wait_ms := request.query.get("wait_ms"):
+        args["wait_ms"] = wait_ms
+        with suppress(ValueError):  # the guard explains a faulty one
+            args["wait_ms"] = int(wait_ms)
     return result_response(await door.builtin(request, "get_call", args))
