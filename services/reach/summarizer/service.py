@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _SHAPED_HERE_BYTES = 64 * 1024
 # A query has this long, and a second more for every 8 MiB. The guard waits 15 s for it.
 _QUERY_SECONDS = 5
+_START_SECONDS = 8
 _ANSWER_SECONDS = 0.2
 
 
@@ -58,11 +59,12 @@ class Summarizer:
         result_id = job.args["result_id"]
         head = await self._results.head(job.caller, result_id)
         budget = head.budget if job.max_tokens is None else job.max_tokens
-        until = time.monotonic() + _QUERY_SECONDS + head.size / (8 * MIB)
+        seconds = _QUERY_SECONDS + head.size / (8 * MIB)
         name, payload = f"{job.caller.scope}.{result_id}", None
+        # On a busy machine a child's start could use up the query's time, and each retry's too.
+        await self._finding.run(_START_SECONDS, callable, find)
         while True:
-            left = until - time.monotonic()
-            if page := await self._finding.run(left, find, name, payload, job.args, budget):
+            if page := await self._finding.run(seconds, find, name, payload, job.args, budget):
                 return Raw(page)
             payload = await self._results.get(job.caller, result_id)
 
