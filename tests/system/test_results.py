@@ -34,6 +34,7 @@ async def stack(tmp_path_factory, upstream):
         "/few": answering(ORDERS[:2]),
         "/many": answering(MANY),
         "/refuses": answering({"error": "no such \x1b[31mcustomer", "phone": PHONE}, 400),
+        "/down": answering({}, 501),
         "/picture": answering(PNG, content_type="image/png"),
     }
     project = f"""
@@ -43,6 +44,7 @@ async def stack(tmp_path_factory, upstream):
     connectors:
       api: {{type: http, url: "{upstream.url}"}}
     results:
+      store_mb: 300
       masks: {{customer: {{phone: {{style: last4, except_roles: [manager]}}, token: redact}}}}
       model: {{url: "{upstream.url}/v1", model: small, api_key: "${{MODEL_KEY}}", timeout_ms: 9000}}
     tools:
@@ -53,6 +55,8 @@ async def stack(tmp_path_factory, upstream):
       many: {{connector: api, request: GET /many, timeout_ms: 120000}}
       worded: {{connector: api, request: GET /orders, summary_by: model, domains: [customer]}}
       refuses: {{connector: api, request: GET /refuses, mask: {{phone: last4}}}}
+      film: {{connector: api, request: GET /film, timeout_ms: 120000}}
+      spared: {{connector: api, request: GET /down, fallback: [orders], mask: {{phone: last6}}}}
       picture: {{connector: api, request: GET /picture}}
       save: {{connector: api, request: POST /orders, approval: false, timeout_ms: 3000}}
     """
@@ -135,6 +139,27 @@ async def test_hashes_and_errors(stack):
     assert "customer" in message
     assert PHONE not in message
     assert "\x1b" not in message
+
+
+async def test_a_fallbacks_result_is_stored_masked_and_for_its_caller(stack):
+    scope = {"user_id": "u", "tenant_id": "t", "session_id": "s"}
+    args = {"result_id": await stored(stack, "spared", **scope), "query": "items[0].customer.phone"}
+    assert (await stack.call("find_result", args, **scope))["data"]["value"] == f"***{PHONE[-6:]}"
+    assert (await stack.call("find_result", args))["code"] == "not_found"
+
+
+async def test_the_audit_masks_what_an_excepted_role_may_see(stack):
+    result = await stack.call("masked", {"phone": PHONE}, agent="boss", reason=f"call {PHONE}")
+    assert PHONE not in json.dumps(await stack.audit(call_id=result["call_id"]))
+
+
+async def test_a_full_store_drops_its_oldest_and_spares_writes_and_the_audit(stack, upstream):
+    upstream.handlers["/film"] = answering(bytes(56_000_000), content_type="video/mp4")
+    written = await stored(stack, "save", call_id="before-the-flood")
+    first, _, last = [await stored(stack, "film") for _ in range(3)]
+    reads = [await stack.call("read_result", {"result_id": r}) for r in (first, last, written)]
+    assert [read["code"] for read in reads] == ["not_found", "ok", "ok"]
+    assert await stack.audit(call_id="before-the-flood")
 
 
 async def test_binary_data_goes_by_reference(stack):

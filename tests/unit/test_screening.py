@@ -152,6 +152,14 @@ def test_escaped_letters_hide_neither_a_name_nor_an_echo():
         assert "1391234" not in shown and "张" not in shown and "5f20" not in shown
 
 
+@pytest.mark.parametrize("secret", [PHONE, "Lee", "Annika", "Ann Lee", "张三丰", "ann@example.com"])
+@pytest.mark.parametrize("note", ["%s", "see %s.", "备注%s", "first\n%s"])
+def test_an_echo_is_found_in_any_record(secret, note):
+    rows = [{"note": note % secret}, {"secret": secret}, {"note": "nothing"}]
+    first, _, last = masked(rows, Mask("secret", "redact"))
+    assert (first["note"], last) == (note % ("***" if secret != "Lee" else secret), rows[2])
+
+
 def test_a_hash_is_the_same_inside_text():
     mask = Mask("phone", "hash")
     hashed = masked({"phone": PHONE}, mask)["phone"]

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
+from reach.contracts import wire
 from reach.contracts.shaping import MaskRule, MaskStyle
 from reach.core.documents import dict_like, list_like
 from reach.core.masks.echoes import Echoes
@@ -123,6 +124,8 @@ class Masker:
                 style = next(filter(None, (rules.style_at(parents, name) for name in names)), None)
             if style:
                 item = self.hidden(item, style)
+            elif rules.is_untouched(item):
+                pass
             elif isinstance(item, list) and item and isinstance(item[0], list):  # rows of `columns`
                 headers = (self._column_styles(value.get(k), parents) for k in _HEADER_KEYS)
                 styles, below = next(filter(None, headers), None), (*parents, key)
@@ -179,11 +182,16 @@ class Masker:
         return found[0] and self._hide(found[0], style)
 
 
+def _echoed_item(item: Any, echoes: Echoes) -> Any:
+    is_free = type(item) is dict and not echoes.may_be_in(wire.encode(item))
+    return item if is_free else _echoed(item, echoes)
+
+
 def _echoed(value: Any, echoes: Echoes) -> Any:
     if isinstance(value, str):
         return echoes.mask(value)
     if isinstance(value, list):
-        return list_like(value, (_echoed(item, echoes) for item in value))
+        return list_like(value, (_echoed_item(item, echoes) for item in value))
     if isinstance(value, dict):
         members = (
             (key if _is_field_name(key) else echoes.mask(key), _echoed(item, echoes))

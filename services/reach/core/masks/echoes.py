@@ -2,6 +2,7 @@
 
 import json
 import re
+from string import ascii_letters
 from urllib.parse import quote
 
 _WORD = re.compile(r"[0-9]+|[A-Za-z]+|[^\x00-\x7f]")
@@ -13,6 +14,11 @@ _FEWEST_BYTES = 4
 _FEWEST_DIGITS_ANYWHERE = 9
 _PLACEHOLDERS = frozenset({"none", "null", "unknown", "true", "false", "empty", "other", "未知"})
 _MOST_PER_WORD = 64
+_LONGEST_GLANCED_AT = 65_536
+# Tables that leave only the words of one kind, between spaces.
+_ONLY = [
+    bytes(b if chr(b) in kept else 32 for b in range(256)) for kept in ("0123456789", ascii_letters)
+]
 
 
 class Echoes:
@@ -21,6 +27,7 @@ class Echoes:
     def __init__(self) -> None:
         self._shown: dict[str, str] = {}
         self._by_word: dict[str, list[str]] = {}
+        self._is_ascii = True
 
     def __bool__(self) -> bool:
         return bool(self._shown)
@@ -44,7 +51,16 @@ class Echoes:
                 self._shown[spelling] = shown
                 self._file(spelling)
 
+    def may_be_in(self, record: bytes) -> bool:
+        """A glance at a record as JSON, several times quicker than masking each of its values."""
+        is_plain = b"\\" not in record and (self._is_ascii or record.isascii())
+        if not is_plain or len(record) > _LONGEST_GLANCED_AT:
+            return True
+        words = b" ".join(map(record.translate, _ONLY)).decode().split()
+        return not (self._shown.keys().isdisjoint(words) and self._by_word.keys().isdisjoint(words))
+
     def _file(self, value: str) -> None:
+        self._is_ascii &= value.isascii()
         words = _WORD.findall(value)
         if words != [value] and words:
             rarest = min(words, key=lambda word: (len(self._by_word.get(word, ())), -len(word)))

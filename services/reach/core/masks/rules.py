@@ -75,6 +75,14 @@ class Rules:
         """A quick look, which spares most texts the search for labels and tables."""
         return self._mention.search(unicodedata.normalize("NFKC", text).casefold()) is not None
 
+    def is_untouched(self, value: object) -> bool:
+        """True of most values, which are then spared the search for what they may hold."""
+        if self.patterns:
+            return False
+        if type(value) is str:
+            return value.isascii() and "\\" not in value and not self._mention.search(value.lower())
+        return not isinstance(value, list | dict)
+
     def _style_at(self, parents: tuple[str, ...], key: str) -> MaskStyle | None:
         """A path matches wherever it ends, and so does its flat spelling, `customer_phone`."""
         path = [_fold(step) for name in (*parents, key) for step in name.split(".")]
