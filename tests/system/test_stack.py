@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from reach.cli.stack.servers import free_port, listen
+from reach.project.files import user_cache
 from tests.support.processes import is_gone
 from tests.support.projects import write_project
 from tests.support.servers import PASSWORD, external_servers, nats_server
@@ -43,6 +44,16 @@ async def test_from_an_empty_folder_to_a_call_and_back(tmp_path):
         await run("down")
     await eventually(lambda: not running(family))
     assert "reach up" in (await run("call", "days_between", code=1)).stderr
+
+
+async def test_commands_find_a_stack_whose_data_is_elsewhere(tmp_path):
+    stack = Stack(tmp_path / 'my 项目 "$x"', PROJECT, options=["--data", tmp_path / "data"])
+    stack.data = tmp_path / "data"
+    async with stack:
+        assert "list_tools" in (await stack.cli("tools")).stdout
+        assert (await stack.cli("down")).stderr == "Stopped.\n"
+    assert not (stack.folder / ".reach").exists()
+    assert not list((user_cache() / "stacks").glob(f"*.{stack.process.pid}"))
 
 
 async def test_nothing_outlives_the_supervisor_and_nats_keeps_its_port(tmp_path):

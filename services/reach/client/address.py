@@ -5,19 +5,19 @@ import os
 from pathlib import Path
 from typing import Any
 
+from reach.client.signposts import RUN_FILE as RUN_FILE
+from reach.client.signposts import running_data
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.names import did_you_mean
 from reach.core.placeholders import MissingVariable, expand
-from reach.project.files import data_folder
 from reach.project.problems import ProjectError
 
-RUN_FILE = "run.json"
 CREDENTIALS_FILE = "credentials.json"
 
 
 def _read_local(name: str) -> Any:
     try:
-        return json.loads((data_folder(Path()) / name).read_bytes())
+        return json.loads((running_data(Path()) / name).read_bytes())
     except FileNotFoundError:
         raise ReachError(
             Code.UNAVAILABLE,

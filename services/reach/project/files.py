@@ -25,6 +25,10 @@ def data_folder(folder: Path) -> Path:
     return Path(os.environ.get("REACH_DATA") or folder / DEFAULT_DATA)
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agent-reach"
+
+
 def tool_files(folder: Path, *suffixes: str) -> list[Path]:
     """Hidden files and folders are left out: editors keep their drafts there."""
     found: list[Path] = []

@@ -15,6 +15,7 @@ from reach.cli.stack.contact import server_faults, without_password
 from reach.cli.stack.files import running_supervisor
 from reach.cli.terminal import add_data, add_folder, add_json, print_json, print_table
 from reach.client.address import RUN_FILE
+from reach.client.signposts import running_data
 from reach.project.files import ENV_FILE, PROJECT_FILE
 from reach.project.loader import load_project
 from reach.project.problems import ProjectError
@@ -35,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Changes nothing. Exits with 1 if a check fails."""
-    settings = settings_for(args.folder, args.data)
+    settings = settings_for(args.folder, args.data or running_data(args.folder))
     findings = [
         each for check in (_servers, _project, _privacy, _stack) for each in check(settings)
     ]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from reach.cli.stack.files import LOCK_FILE, running_supervisor, wait_for_lock
 from reach.cli.terminal import CommandError, add_data, add_folder, say
-from reach.project.files import data_folder
+from reach.client.signposts import running_data
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    data = args.data or data_folder(args.folder)
+    data = args.data or running_data(args.folder)
     supervisor = running_supervisor(data)
     if supervisor is None:
         say("No stack is running here.")

@@ -10,7 +10,8 @@ from reach.cli.stack.files import running_supervisor
 from reach.cli.stack.launch import detach
 from reach.cli.terminal import CommandError, add_agent
 from reach.client.address import RUN_FILE, find_agent_key, find_url
-from reach.project.files import data_folder, project_file
+from reach.client.signposts import running_data
+from reach.project.files import project_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     def locate(start: bool) -> tuple[str, str]:
         key = find_agent_key(agent=args.agent)
         if start and is_local:
-            _ensure_stack(data_folder(Path.cwd()))
+            _ensure_stack(running_data(Path.cwd()))
         return find_url(), key
 
     asyncio.run(bridge(locate))

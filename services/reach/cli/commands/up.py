@@ -4,6 +4,7 @@ from reach.cli.services import SERVICES, settings_for
 from reach.cli.stack.launch import LOG_FILE, detach
 from reach.cli.stack.supervisor import Supervisor
 from reach.cli.terminal import add_data, add_folder, log_as, say
+from reach.client.signposts import signpost
 from reach.project.files import project_file
 from reach.runtime.settings import Settings
 
@@ -42,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
     if args.detach:
         return _detach(args, settings)
     copies = dict.fromkeys(SERVICES, 1) | args.workers
-    Supervisor(settings, copies, args.port, args.nats_port).run()
+    with signpost(settings.folder, settings.data):
+        Supervisor(settings, copies, args.port, args.nats_port).run()
     return 0
 
 

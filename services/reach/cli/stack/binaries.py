@@ -4,10 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 from reach.cli.stack.debian import unpack_servers
 from reach.cli.terminal import CommandError, say
+from reach.project.files import user_cache
 from reach.runtime.settings import Settings
 
 _FORMULAE = {"nats-server": "nats-server", "redis-server": "redis"}
@@ -21,12 +21,8 @@ _INSTALL = {
 }
 
 
-def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agent-reach"
-
-
 def installed_server(name: str) -> str | None:
-    places = [os.environ.get("PATH", ""), "/usr/sbin", str(_cache() / "bin")]
+    places = [os.environ.get("PATH", ""), "/usr/sbin", str(user_cache() / "bin")]
     return shutil.which(name, path=os.pathsep.join(places))
 
 
@@ -67,5 +63,5 @@ def _fetch(names: list[str]) -> None:
         formulae = [_FORMULAE[name] for name in names]
         subprocess.run(["brew", "install", *formulae], check=True, capture_output=True)
     elif shutil.which("apt-get"):
-        say(f"Fetching {' and '.join(names)} from this system's packages, once, into {_cache()}.")
-        unpack_servers(names, _cache())
+        say(f"Fetching {' and '.join(names)} from the system's packages into {user_cache()}.")
+        unpack_servers(names, user_cache())
