@@ -50,7 +50,7 @@ async def test_commands_find_a_stack_whose_data_is_elsewhere(tmp_path):
     stack = Stack(tmp_path / 'my 项目 "$x"', PROJECT, options=["--data", tmp_path / "data"])
     stack.data = tmp_path / "data"
     async with stack:
-        assert "list_tools" in (await stack.cli("tools")).stdout
+        assert "unknown_tool" in (await stack.cli("call", "absent")).stderr
         assert (await stack.cli("down")).stderr == "Stopped.\n"
     assert not (stack.folder / ".reach").exists()
     assert not list((user_cache() / "stacks").glob(f"*.{stack.process.pid}"))
