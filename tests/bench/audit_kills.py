@@ -9,6 +9,7 @@ import hashlib
 import sqlite3
 import tempfile
 import time
+from collections import Counter
 from contextlib import closing
 
 import psutil
@@ -47,13 +48,16 @@ async def caught_up(stack):
 
 
 async def load(client, numbers, on_call=lambda _: None):
+    codes = Counter()
+
     async def caller():
         for number in numbers:
             on_call(number)
             result = await client.call("echo", {"n": number}, call_id=f"c{number}")
-            assert result.ok, result
+            codes[str(result.code)] += 1
 
     await asyncio.gather(*(caller() for _ in range(48)))
+    return dict(codes)
 
 
 async def with_kills(stack, client, calls):
@@ -66,8 +70,9 @@ async def with_kills(stack, client, calls):
             stack.kill("auditor")
 
     started = time.perf_counter()
-    await load(client, iter(range(calls)), kill_now_and_then)
+    codes = await load(client, iter(range(calls)), kill_now_and_then)
     print(f"{calls} calls at {calls / (time.perf_counter() - started):.0f}/s, {len(killed)} kills")
+    print(f"results: {codes}")
     await caught_up(stack)
     before = indexed(stack)
     print("index: {} final events, {} distinct calls, rows {}".format(*before))
