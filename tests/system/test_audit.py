@@ -2,10 +2,12 @@
 
 import asyncio
 import csv
+import hashlib
 import io
 import json
 from datetime import UTC, datetime
 
+import nats.errors
 import pytest
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
@@ -68,7 +70,7 @@ async def metrics(stack, who="ops"):
 async def test_a_call_is_recorded_in_full(stack):
     big = 1234567890123456789012
     who = {"user_id": "u\0é" * 999, "tenant_id": "t1", "session_id": "s1"}
-    await stack.call("priced", {"n": big}, trace_id="full", reason="asked for it", **who)
+    result = await stack.call("priced", {"n": big}, trace_id="full", reason="asked for it", **who)
     (event,) = await stack.audit(trace_id="full")
     assert event.items() >= (who | {"args": {"n": big}, "reason": "asked for it"}).items()
     assert (event["cost"], event["currency"], event["code"]) == (0.25, "USD", "ok")
@@ -76,7 +78,20 @@ async def test_a_call_is_recorded_in_full(stack):
     assert list(event["stages"]) == ["guard", "queue", "tool", "result"]
     assert sum(event["stages"].values()) == pytest.approx(event["ms"], abs=0.05)
     assert [attempt["code"] for attempt in event["attempts"]] == ["ok"]
-    assert event["tokens_after"] > 0 and len(event["result_hash"]) == 32
+    assert event["tokens_after"] > 0
+    data = json.dumps(result["data"], separators=(",", ":"), ensure_ascii=False)
+    assert event["result_hash"] == hashlib.sha256(data.encode()).hexdigest()[:32]
+
+
+async def test_the_record_has_both_forms_of_the_arguments_and_the_rule_that_refused(stack):
+    await stack.call("customer", {"phone": PHONE, "n": "7"}, trace_id="forms")
+    await stack.call("payroll", trace_id="forms")
+    repaired, refused = await stack.audit(2, trace_id="forms")
+    assert (repaired["sent_args"]["n"], repaired["args"]["n"]) == ("7", 7)
+    assert repaired["repairs"] == [{"path": "n", "from": "7", "to": 7}]
+    assert (refused["rule"], refused["rights"]["roles"]) == ("roles", ["desk"])
+    listed = (await stack.cli("audit", "--trace", "forms", "-n", "1")).stdout
+    assert "payroll" in listed and "customer" not in listed
 
 
 async def test_an_approved_call_shows_its_wait(stack):
@@ -88,6 +103,7 @@ async def test_an_approved_call_shows_its_wait(stack):
     events = await stack.audit(trace_id="held")
     assert [event["kind"] for event in events] == ["held", "approval", "sent", "call"]
     assert list(events[-1]["stages"]) == ["guard", "approval", "queue", "tool", "result"]
+    assert events[1]["operator"] == "ops" and "ops" in events[-1]["approval"].values()
     assert PHONE not in json.dumps(events)
 
 
@@ -227,6 +243,32 @@ async def test_failed_sign_ins_are_only_counted(stack):
 
     await eventually(counted)
     assert (await get(stack, "audit/index"))["stream"] == before
+
+
+async def test_failed_sign_ins_to_nats_cannot_grow_its_log_without_end(stack):
+    log = stack.data / "nats.log"
+    with log.open("a") as earlier:
+        earlier.write("-" * (8 * 2**20 - 1 - log.stat().st_size))
+
+    async def fail_to_sign_in():
+        with pytest.raises(nats.errors.Error, match="Authorization"):
+            async with stack.nats(password="wrong", allow_reconnect=False):
+                pass
+
+    await fail_to_sign_in()
+    await eventually(lambda: log.stat().st_size < 1000)
+    await fail_to_sign_in()
+    await eventually(lambda: "authentication error" in log.read_text())
+    assert log.stat().st_size < 2000 and (stack.data / "nats.log.1").stat().st_size > 8 * 2**20
+
+
+async def test_without_a_collector_the_callers_span_is_passed_on_as_it_is(stack, upstream):
+    parent = f"00-{'4' * 32}-{'5' * 16}-01"
+    body = {"tool": "echo", "args": {"mark": "off"}, "trace_id": "off"}
+    await stack.http("POST", "/v1/exec", json=body, headers={"traceparent": parent})
+    assert upstream.requests("mark=off")[0].headers["traceparent"] == parent
+    (event,) = await stack.audit(trace_id="off")
+    assert not event.keys() & {"parent_span", "door_ms"}
 
 
 async def test_exports_suit_a_spreadsheet_and_a_siem(stack):

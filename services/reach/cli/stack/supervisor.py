@@ -21,6 +21,7 @@ from reach.cli.stack.contact import require_working, warn_of_forgetful_redis, wi
 from reach.cli.stack.edits import Edits
 from reach.cli.stack.files import credentials, lock_data
 from reach.cli.stack.greeting import console_advice
+from reach.cli.stack.logs import trim_logs
 from reach.cli.stack.servers import (
     LOOPBACK,
     LocalNats,
@@ -82,6 +83,7 @@ class Supervisor:
                     if any([child.revive() for child in self._children]):  # noqa: C419
                         self._write_run_file()
                     self._apply_edits()
+                    trim_logs(self._settings.data)
             finally:
                 run_file.unlink(missing_ok=True)
                 self._stop_children()
