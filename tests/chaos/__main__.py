@@ -11,7 +11,7 @@ from statistics import median
 import uvloop
 
 from reach.contracts.limits import RESEND_SECONDS
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import CLUSTER_FAULTS, FAULTS
 from tests.chaos.run import Run
 from tests.chaos.world import DEADLINE_SECONDS, running_world
 
@@ -41,6 +41,9 @@ def report(run, violations):
     print("last answers:", ", ".join(f"{count} {code}" for code, count in codes.most_common()))
     shares = f"{unknown / len(run.calls):.2%} of calls, {unknown / len(writes):.2%} of writes"
     print("outcome_unknown:", shares)
+    causes = Counter(t.error_msg.split("' ")[-1] for t in tries if t.code == "outcome_unknown")
+    for cause, count in causes.most_common():
+        print(f"  {count} tries: {cause.partition('. ')[0]}")
     late = sum(is_late(each, run.blows) for each in tries)
     print(f"answered later than promised: {late}")
     recoveries = defaultdict(list)
@@ -62,9 +65,9 @@ def report(run, violations):
 
 
 async def main(options, folder):
-    names = options.only or list(FAULTS)
+    names = options.only or [*FAULTS, *(CLUSTER_FAULTS if options.cluster else ())]
     faults = schedule(names, options.faults or len(names), Random(options.seed))
-    async with running_world(folder) as world:
+    async with running_world(folder, nodes=3 if options.cluster else 1) as world:
         run = Run(world, options.seed, options.rate)
         violations = await run.carry_out(
             faults,
@@ -80,7 +83,8 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=0, help="go on until so many were made")
     parser.add_argument("--rate", type=float, default=180, help="calls a second")
     parser.add_argument("--faults", type=int, help="how many; each kind once by default")
-    parser.add_argument("--only", nargs="+", choices=FAULTS, metavar="FAULT")
+    parser.add_argument("--cluster", action="store_true", help="with three NATS servers")
+    parser.add_argument("--only", nargs="+", choices=FAULTS | CLUSTER_FAULTS, metavar="FAULT")
     parser.add_argument("--keep", type=Path, help="a new folder for the data and the logs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

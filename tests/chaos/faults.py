@@ -1,10 +1,15 @@
-"""The faults, by name. Each returns once its cause is gone, and leaves recovery to Reach."""
+"""The faults, by name. Each returns once it has struck, and leaves recovery to Reach.
+
+One that lasts beyond the recovery returns a function that mends it.
+"""
 
 import asyncio
 import os
 import signal
 from contextlib import AsyncExitStack
 from functools import partial
+
+from reach.contracts.subjects import AUDIT_STREAM, WORK_STREAM
 
 WORKERS = ("guard", "executor", "door", "summarizer", "prober", "auditor")
 _WIRES = ("services-nats", "services-redis", "executors-upstream", "clients-nats", "clients-door")
@@ -56,6 +61,18 @@ async def _wipe_redis(world, random):
     await _restart([world.servers.redis], random, world.servers.redis.lose_data)
 
 
+async def _kill_leader(stream, world, _):
+    leader = await world.servers.leader(stream)
+    await leader.kill()
+
+    async def mend():
+        await leader.start()
+        for each in (WORK_STREAM, AUDIT_STREAM):
+            await world.servers.leader(each)
+
+    return mend
+
+
 async def _cut(wire, world, random):
     async with AsyncExitStack() as cuts:
         for proxy in world.wires[wire]:
@@ -79,4 +96,8 @@ FAULTS = {
     **{f"cut-{wire}": partial(_cut, wire) for wire in _WIRES},
     **{f"silence-{wire}": partial(_silence, wire) for wire in _WIRES if wire.endswith("nats")},
     "silence-services-redis": partial(_silence, "services-redis"),
+}
+CLUSTER_FAULTS = {
+    "kill-queue-leader": partial(_kill_leader, WORK_STREAM),
+    "kill-audit-leader": partial(_kill_leader, AUDIT_STREAM),
 }

@@ -11,7 +11,7 @@ from random import Random
 import aiohttp
 
 from tests.chaos.checker import check
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import CLUSTER_FAULTS, FAULTS
 from tests.chaos.traffic import Call, make, random_call
 from tests.support.stack import eventually
 
@@ -67,13 +67,15 @@ class Run:
         for name in faults:
             await asyncio.sleep(random.uniform(1, 2))
             began = time.monotonic()
-            await FAULTS[name](self.world, random)
+            mend = await (FAULTS | CLUSTER_FAULTS)[name](self.world, random)
             ended = time.monotonic()
             call_id = await self._recover()
             recovery = time.monotonic() - ended
             await eventually(partial(self._is_indexed, call_id), 120)
             self.blows.append(Blow(name, began, ended, recovery, time.monotonic() - ended))
             on_blow(self.blows[-1])
+            if mend:
+                await mend()
 
     async def _recover(self):
         """Starts a probe again and again, since one that a fault caught may be slow to fail."""

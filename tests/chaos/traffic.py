@@ -77,8 +77,9 @@ async def _try(world, call):
     send = client.start if call.is_async else client.call
     result = await send(call.tool, {"mark": call.id}, call_id=call.id, trace_id=noted.trace_id)
     while not result.final:
+        noted.error_msg = result.error_msg
         if result.code == "needs_approval":
-            await _decide(world, result.meta.approval_id, call.approve)
+            noted.error_msg = await _decide(world, result.meta.approval_id, call.approve)
             noted.started = time.monotonic()
         result = await _follow(client, call)
     noted.ended, noted.code, noted.error_msg = time.monotonic(), result.code, result.error_msg
@@ -90,7 +91,8 @@ async def _try(world, call):
 
 async def _decide(world, approval_id, approve):
     with suppress(aiohttp.ClientError):
-        await world.stack.admin("POST", f"approvals/{approval_id}", json={"approve": approve})
+        path = f"approvals/{approval_id}"
+        return f"decided: {await world.stack.admin('POST', path, json={'approve': approve})}"
 
 
 async def _follow(client, call):

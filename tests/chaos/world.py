@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import msgspec
-import nats
 from nats.js.api import DeliverPolicy
 
 from reach import AsyncClient
@@ -58,7 +57,7 @@ class World:
 
     async def audit(self):
         """The whole stream, with any duplicates."""
-        connection = await nats.connect([server.url for server in self.servers.nats])
+        connection = await self.servers.connect()
         try:
             jetstream, records = connection.jetstream(), []
             state = (await jetstream.stream_info(subjects.AUDIT_STREAM)).state
@@ -91,7 +90,7 @@ def _serve_tools(upstream, requests):
 
 
 @asynccontextmanager
-async def running_world(folder, env=None):
+async def running_world(folder, env=None, nodes=1):
     async with AsyncExitStack() as running:
         enter, requests = running.enter_async_context, []
         upstream = await enter(Upstream())
@@ -101,7 +100,7 @@ async def running_world(folder, env=None):
             agent=AGENT, port=to_upstream.port, timeout_ms=DEADLINE_SECONDS * 1000
         )
         stack = Stack(folder, project, options=["--workers", "executor=2,guard=2"], env=env)
-        servers = await enter(running_servers(folder, load_project(folder)))
+        servers = await enter(running_servers(folder, load_project(folder), nodes))
         stack.env["REACH_NATS_URL"] = ",".join(server.proxied_url for server in servers.nats)
         stack.env["REACH_REDIS_URL"] = servers.redis.proxied_url
         await enter(stack)

@@ -61,15 +61,17 @@ class Courier:
         message: bytes,
         *,
         harmless: bool = False,
+        resend: bool = False,
         headers: dict[str, str] | None = None,
         on_progress: OnProgress | None = None,
     ) -> bytes:
         """The first answer, or with `on_progress` the first that is not `pending`.
 
-        The message must name its call. `harmless` says that it is known to be a read.
+        The message must name its call. `harmless` says that it is known to be a read, and
+        `resend` that it may have been delivered before, by another way.
         """
         reply = f"{self._inbox}.{TRY_PREFIX}{new_id()}"
-        errand = self._errands[reply] = _Errand(on_progress, time.monotonic())
+        errand = self._errands[reply] = _Errand(on_progress, time.monotonic(), delivered=resend)
         loop = asyncio.get_running_loop()
         try:
             while True:

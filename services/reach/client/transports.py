@@ -102,6 +102,8 @@ class HttpTransport:
                     delivered = delivered or response.status >= 500
             except aiohttp.ClientError as error:
                 delivered = delivered or not isinstance(error, aiohttp.ClientConnectorError)
+            if delivered:
+                headers = (headers or {}) | {subjects.RESEND_HEADER: "1"}
             give_up = give_up or time.monotonic() + (30 if delivered else 3)
             if time.monotonic() > give_up:
                 raise in_doubt() if delivered else Unreachable(self._url)

@@ -53,7 +53,13 @@ class Door:
         return envelope
 
     async def send(
-        self, envelope: Envelope, tool: str, call: bytes, on_progress: OnProgress | None = None
+        self,
+        envelope: Envelope,
+        tool: str,
+        call: bytes,
+        on_progress: OnProgress | None = None,
+        *,
+        resend: bool = False,
     ) -> bytes:
         """Passes a call on to the guard as it came, and returns its Result."""
         envelope.spare_call_id = auto_call_id()
@@ -62,6 +68,7 @@ class Door:
             subjects.VOUCHED_CALLS,
             envelope.wrap(call),
             harmless=known is not None and known.effect == "read",
+            resend=resend,
             on_progress=on_progress,
         )
 

@@ -17,7 +17,6 @@ from reach.runtime.worker import Worker
 _ACK_WAIT_SECONDS = 2.5
 _TOUCH_SECONDS = 0.8
 _LOOK_AGAIN = b'-NAK {"delay":300000000}'
-_CAPACITY = 20_000
 
 
 def queue_of(pool: str) -> ConsumerConfig:
@@ -48,7 +47,7 @@ class Deliveries:
         self._by_key: dict[str, _Delivery] = {}
 
     def room(self) -> int:
-        return _CAPACITY - len(self._by_id)
+        return self._worker.settings.capacity - len(self._by_id)
 
     def receive(self, message: Msg) -> None:
         if not message.data:  # a blank, by which a guard kept a refused call out of the queue

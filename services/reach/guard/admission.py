@@ -6,6 +6,7 @@ from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.jobs import Job, no_executor, overloaded
 from reach.contracts.limits import MAX_WAITING_CALLS
+from reach.contracts.names import age_of
 from reach.contracts.terms import Terms
 from reach.contracts.tools import Tool
 from reach.core.approvals import needs_approval
@@ -36,8 +37,9 @@ class Admission:
             if job.is_async:
                 await self._bus.notify(job.reply, wire.encode(job.pending()))
         elif refusal := _refusal(job, step, terms):
-            # A stalled guard may yet get to the first message, which must then not run.
-            if not resend or await self._withdraw(job, refusal):
+            # Another guard may be about to get another of its messages, which must then not run.
+            may_cross = resend or job.is_write or age_of(job.id) > 0
+            if not may_cross or await self._withdraw(job, refusal):
                 raise refusal
         else:
             await self._answer_repeat(job, step, resend=resend)

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from reach.contracts import wire
 from reach.contracts.messages import Call, Result
+from reach.contracts.subjects import RESEND_HEADER
 from reach.door.answers import read_body, result_response
 from reach.door.gateway import Door
 from reach.door.routing import Routes
@@ -26,7 +27,8 @@ async def exec_call(door: Door, request: web.Request) -> web.Response:
     body, tool = await read_body(request), ""
     with suppress(ValueError, RecursionError):  # the guard explains a faulty body
         tool = wire.decode(body, _Named).tool
-    return result_response(await door.send(envelope, tool, body))
+    resend = RESEND_HEADER in request.headers
+    return result_response(await door.send(envelope, tool, body, resend=resend))
 
 
 @routes.add("GET", "/v1/calls/{id}", query=("wait_ms",), answer=Result)
