@@ -68,7 +68,7 @@ async def main(options, folder):
     names = options.only or [*FAULTS, *(CLUSTER_FAULTS if options.cluster else ())]
     faults = schedule(names, options.faults or len(names), Random(options.seed))
     async with running_world(folder, nodes=3 if options.cluster else 1) as world:
-        run = Run(world, options.seed, options.rate)
+        run = Run(world, options.seed, options.rate, options.most_open)
         violations = await run.carry_out(
             faults,
             options.calls,
@@ -82,6 +82,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--calls", type=int, default=0, help="go on until so many were made")
     parser.add_argument("--rate", type=float, default=180, help="calls a second")
+    parser.add_argument("--most-open", type=int, default=Run.most_open, help="calls at once")
     parser.add_argument("--faults", type=int, help="how many; each kind once by default")
     parser.add_argument("--cluster", action="store_true", help="with three NATS servers")
     parser.add_argument("--only", nargs="+", choices=FAULTS | CLUSTER_FAULTS, metavar="FAULT")

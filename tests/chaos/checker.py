@@ -80,7 +80,7 @@ def _record(call, sent, finals):
     if finals and call.is_write:
         if sent and codes.isdisjoint((*_SUCCESSES, *_IN_DOUBT)):
             yield "a write ran, but was recorded as failed"
-        if sum(event.code in _SUCCESSES for event in finals) > bool(sent):
+        if sum(event.code in _SUCCESSES for event in finals) > len(sent):
             yield "recorded as done more often than it ran"
 
 

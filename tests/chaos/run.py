@@ -15,7 +15,7 @@ from tests.chaos.faults import CLUSTER_FAULTS, FAULTS
 from tests.chaos.traffic import Call, make, random_call
 from tests.support.stack import eventually
 
-_PROBE_SECONDS = 0.25
+_PROBE_SECONDS = 0.2
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Run:
     world: object
     seed: int
     rate: float
+    # New calls wait while so many are open, for a machine that can't keep up the rate.
+    most_open: int = 10_000
     calls: list = field(default_factory=list)
     blows: list = field(default_factory=list)
 
@@ -41,12 +43,16 @@ class Run:
         async with asyncio.TaskGroup() as self._group:
             await self._recover()
             striking = self._group.create_task(self._strike(faults, on_blow))
-            random, start = Random(self.seed), time.monotonic()
+            random, due = Random(self.seed), time.monotonic()
+            places = asyncio.Semaphore(self.most_open)
             for number in itertools.count():
                 if striking.done() and number >= least_calls:
                     break
-                await asyncio.sleep(start + number / self.rate - time.monotonic())
-                self._group.create_task(self._make(random_call(number, random)))
+                await places.acquire()
+                due = max(due + 1 / self.rate, time.monotonic() - 0.5)
+                await asyncio.sleep(due - time.monotonic())
+                making = self._group.create_task(self._make(random_call(number, random)))
+                making.add_done_callback(lambda _: places.release())
         # A final event follows its answer where the stream was out of reach.
         with suppress(AssertionError):
             await eventually(self._is_all_recorded, 20)
@@ -80,10 +86,13 @@ class Run:
     async def _recover(self):
         """Starts a probe again and again, since one that a fault caught may be slow to fail."""
         recovered = asyncio.get_running_loop().create_future()
+        start = time.monotonic()
         async with asyncio.timeout(120):
             while not recovered.done():
                 self._group.create_task(self._probe(recovered))
-                await asyncio.wait([recovered], timeout=_PROBE_SECONDS)
+                await asyncio.wait(
+                    [recovered], timeout=_PROBE_SECONDS + (time.monotonic() - start) / 10
+                )
         return recovered.result()
 
     async def _probe(self, recovered):

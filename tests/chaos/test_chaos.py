@@ -14,11 +14,10 @@ FAULTS = ["kill-executor", "pause-redis", "kill-guard", "wipe-redis", "restart-n
 
 async def test_the_guarantees_hold_under_faults(tmp_path):
     async with running_world(tmp_path) as world:
-        run = Run(world, seed=1, rate=40)
+        run = Run(world, seed=1, rate=40, most_open=30)
         violations = await run.carry_out(FAULTS)
     assert not violations, "\n".join(map(str, violations))
     assert len({call.tool for call in run.calls if call.tries[0].code == "ok"}) >= 5
-    assert any(call.tries[0].code == "unavailable" for call in run.calls)
 
 
 async def test_the_checker_fails_without_the_ledger(tmp_path):

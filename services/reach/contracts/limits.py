@@ -18,3 +18,6 @@ MAX_DEADLINE_MS = DAY_MS
 NATS_MAX_PAYLOAD = 16 * MIB
 
 RESEND_SECONDS = 2.0
+# For this long an agent's messages can name one try, and the ledger must remember that try: a
+# replay after that would run under the id of an event that is recorded already.
+TRY_SECONDS = 20

@@ -115,12 +115,13 @@ class Execution:
             ending = await self._runner.run(job, tool, trail)
             await self._settle(job, ending, trail, unsent=ending.free)
             return
-        ending = Ending(job.failure(outcome_unknown(job, "its answer was lost")), False)
         # Under its first id, by which a flow finds the run that it began.
         first = replace(job, id=earlier)
         if tool.idempotent and not (again := await self._runner.run(first, tool, trail)).free:
-            ending = again
-        await self._settle(job, ending, trail, audit_as=earlier)
+            await self._settle(job, again, trail)
+        else:
+            lost = job.failure(outcome_unknown(job, "its answer was lost"))
+            await self._settle(job, Ending(lost, False), trail, audit_as=earlier)
 
     async def _record_sending(self, job: Job, tool: Tool, unrun: int) -> str | None:
         """Records a write before it leaves. If it has left before, returns that admission's id.

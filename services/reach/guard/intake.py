@@ -10,15 +10,13 @@ import msgspec
 from reach.contracts import subjects, wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.jobs import Envelope, Job
-from reach.contracts.limits import MAX_CALL_BYTES, MAX_CALL_DEPTH
+from reach.contracts.limits import MAX_CALL_BYTES, MAX_CALL_DEPTH, TRY_SECONDS
 from reach.contracts.messages import Call, Caller
 from reach.contracts.names import age_of, auto_call_id, did_you_mean, digest, is_id, new_id
 
 _FIELDS = [field.encode_name for field in msgspec.structs.fields(Call)]
 _is_try = re.compile(rf"\.{subjects.TRY_PREFIX}([0-9a-f]{{24}})").fullmatch
 _TRY_LENGTH = len(f".{subjects.TRY_PREFIX}{new_id()}")
-# Less than the ledger remembers any call for, or a replay could run under a recorded event's id.
-_TRY_SECONDS = 9
 _TOO_DEEP = f"The call is nested more than {MAX_CALL_DEPTH} levels deep. Flatten its arguments."
 
 
@@ -79,7 +77,7 @@ def read_call(envelope: Envelope, body: bytes, job: Job) -> Call:
 def name_try(job: Job) -> None:
     """Gives a message and its resends one id, whichever guards they reach, in whatever order."""
     found = _is_try(job.reply[-_TRY_LENGTH:])
-    if found and (job.via != "nats" or age_of(found[1]) < _TRY_SECONDS):
+    if found and (job.via != "nats" or age_of(found[1]) < TRY_SECONDS):
         job.id = found[1][:6] + digest(f"{job.reply} {job.key} {job.fingerprint}".encode())[:18]
 
 

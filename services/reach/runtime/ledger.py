@@ -9,7 +9,7 @@ from reach.contracts import wire
 from reach.contracts.clock import now_ms
 from reach.contracts.codes import Code
 from reach.contracts.jobs import Job
-from reach.contracts.limits import DAY_MS, MAX_WAITING_CALLS
+from reach.contracts.limits import DAY_MS, MAX_WAITING_CALLS, TRY_SECONDS
 from reach.contracts.messages import Caller, RawResult
 from reach.contracts.terms import Terms
 from reach.contracts.tools import Tool
@@ -130,7 +130,7 @@ class Ledger:
         known not to have run.
         """
         left = min(max(job.deadline - now_ms(), 0), 60_000)
-        keep_ms = DAY_MS if job.is_kept else left + _KEEP_READ_MS
+        keep_ms = DAY_MS if job.is_kept else max(left + _KEEP_READ_MS, TRY_SECONDS * 1000)
         ran = job.is_write and not free and not by_guard and expected is None
         terms: tuple[int | str, ...] = (
             int(free),

@@ -28,7 +28,7 @@ if free == '1' then redis.call('HSET', key, 'free', 1) end
 if count_unrun == '1' then redis.call('HINCRBY', key, 'unrun', 1) end
 -- The refusal of a call that never had an entry need only outlast that call's resends.
 local is_refusal = not state and expected ~= '' and linger ~= '1'
-redis.call('PEXPIRE', key, is_refusal and 15000 or keep_ms)
+redis.call('PEXPIRE', key, is_refusal and 20000 or keep_ms)
 
 -- No queue redelivers to a guard that dies before it audits, so the sweeper must come back.
 if linger == '1' then
