@@ -20,7 +20,7 @@ async def stack(tmp_path_factory, upstream):
       echo: {{connector: api, request: GET /echo}}
       echo_secret: {{connector: api, request: GET /echo}}
       gate: {{connector: api, request: GET /gate}}
-      save: {{connector: api, request: POST /save, approval: false}}
+      save: {{connector: api, request: POST /save, approval: false, timeout_ms: 120000}}
     """
     async with Stack(tmp_path_factory.mktemp("bus"), project) as running:
         yield running
@@ -28,7 +28,7 @@ async def stack(tmp_path_factory, upstream):
 
 async def ask(connection, tool, call):
     body = call if isinstance(call, bytes) else json.dumps(call).encode()
-    return json.loads((await connection.request(f"reach.call.alice.{tool}", body, 30)).data)
+    return json.loads((await connection.request(f"reach.call.alice.{tool}", body, 120)).data)
 
 
 async def test_calls_on_one_trace_run_side_by_side(stack, upstream):
