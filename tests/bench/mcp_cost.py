@@ -10,7 +10,9 @@ def main():
     cpu = {
         way: statistics.median(r.cpu_ms for r in rows if r.way == way) for way in ("http", "mcp")
     }
-    print(f"/v1/exec {cpu['http']:.3f} ms, /mcp {cpu['mcp']:.3f} ms of CPU a call")
+    for way, path in (("http", "/v1/exec"), ("mcp", "/mcp")):
+        door = statistics.median(r.cpu_ms_by_process["door"] for r in rows if r.way == way)
+        print(f"{path}: {cpu[way]:.3f} ms of CPU a call, {door:.3f} of it in the door")
     print(f"/mcp costs {cpu['mcp'] / cpu['http'] - 1:+.1%}; {sum(r.failed for r in rows)} failed")
 
 

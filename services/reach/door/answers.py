@@ -10,9 +10,9 @@ from reach.contracts.messages import RawResult, failure
 
 async def read_body(request: web.BaseRequest) -> bytes:
     """Stops just past the size limit, which leaves the refusal, and its record, to the guard."""
-    chunks, size = [], 0
-    while size <= MAX_CALL_BYTES and (chunk := await request.content.readany()):
-        chunks.append(chunk)
+    content, chunks, size = request.content, [], 0
+    while size <= MAX_CALL_BYTES and not content.at_eof():
+        chunks.append(chunk := await content.readany())
         size += len(chunk)
     return b"".join(chunks)
 

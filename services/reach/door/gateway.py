@@ -41,11 +41,9 @@ class Door:
         """Signs the agent in, and adds the call fields that its headers give."""
         envelope = await self.auth.agent(request, via)
         headers = request.headers
-        envelope.fields = {
-            field: header(request, name)
-            for name, field in CALL_HEADERS.items()
-            if headers.get(name)
-        }
+        for name, field in CALL_HEADERS.items():
+            if name in headers and (value := header(request, name)):
+                envelope.fields[field] = value
         if "traceparent" in headers:
             envelope.traceparent = header(request, "traceparent")
         if self._tracing:

@@ -49,8 +49,12 @@ class Calls:
         here = address(exchange, exchange.message.id) if exchange.session else ""
         if here:
             listeners[here] = withdraw
+        token = exchange.message.meta.get("progressToken")
         try:
-            answer = await self._send(exchange, call)
+            if token is None or call.get("async"):
+                answer = await self._door.send(exchange.envelope, call["tool"], wire.encode(call))
+            else:
+                answer = await self._send_with_progress(exchange, call, token)
         except ReachError:
             listeners.pop(here, None)
             raise
@@ -62,10 +66,10 @@ class Calls:
         listeners.pop(here, None)
         return wire.decode(answer, RawResult)
 
-    async def _send(self, exchange: Exchange, call: dict[str, Any]) -> bytes:
-        envelope, token = exchange.envelope, exchange.message.meta.get("progressToken")
-        if token is None or call.get("async"):
-            return await self._door.send(envelope, call["tool"], wire.encode(call))
+    async def _send_with_progress(
+        self, exchange: Exchange, call: dict[str, Any], token: Any
+    ) -> bytes:
+        envelope = exchange.envelope
         envelope.wants_progress = True
         updates: asyncio.Queue[bytes] = asyncio.Queue()
         sending = asyncio.create_task(

@@ -114,11 +114,13 @@ def _armoured(value: str) -> str:
 
 
 def check_modern(message: Message, headers: Mapping[str, str]) -> None:
-    version = message.meta.get(VERSION_KEY)
-    if not isinstance(version, str) or not isinstance(message.meta.get(CAPABILITIES_KEY), dict):
+    meta = message.meta
+    version = meta.get(VERSION_KEY)
+    if not isinstance(version, str) or not isinstance(meta.get(CAPABILITIES_KEY), dict):
         raise RpcError(INVALID_PARAMS, f"params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}.")
     for name, value in routing_headers(message).items():
-        if (given := headers.get(name, "").strip()) != value and given != _armoured(value):
+        given = headers.get(name, "")
+        if given != value and given.strip() not in (value, _armoured(value)):
             raise RpcError(HEADER_MISMATCH, f"The header {name} is missing or unlike the body.")
     if version != MODERN:
         versions = {"supported": [MODERN], "requested": version}
