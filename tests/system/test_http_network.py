@@ -122,3 +122,10 @@ async def test_a_document_whose_server_is_down_loads_from_its_last_copy(tmp_path
     assert first.snapshot.tools["api_get_x"].request == f"GET {origin}/v1/x"
     assert second.snapshot.tools == first.snapshot.tools
     assert "Its last copy is used" in second.warnings[0].cause
+
+
+async def test_an_answer_that_is_not_http_is_named_and_leaves_a_write_in_doubt():
+    async with listening(b"220 ready\r\n\r\n") as (port, _):
+        with pytest.raises(ToolFailure, match="not HTTP") as caught:
+            await write(f"http://127.0.0.1:{port}")
+    assert caught.value.delivery is Delivery.UNKNOWN

@@ -82,6 +82,14 @@ class TokenServer(SessionServer):
         return await super().__call__(request)
 
 
+async def listless(request):
+    """A server of the newest revision that fails at all but being discovered."""
+    if (message := await request.json())["method"] != "server/discover":
+        return web.Response(status=502)
+    found = {"resultType": "complete", "cacheScope": "private", "ttlMs": 0, "capabilities": {}}
+    return {"id": message["id"], "result": found | {"supportedVersions": ["2026-07-28"]}}
+
+
 @pytest.fixture(scope="module")
 def sdk_url():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -98,6 +106,7 @@ async def stack(tmp_path_factory, upstream, sdk_url):
     upstream.handlers["/locked"] = TokenServer()
     upstream.handlers["/token"] = upstream.handlers["/locked"].issue
     upstream.handlers["/silent"] = lambda _: asyncio.sleep(600)
+    upstream.handlers["/listless"] = listless
     oauth = {"token_url": f"{upstream.url}/token", "client_id": "reach", "client_secret": "secret"}
     folder = tmp_path_factory.mktemp("servers")
     subprocess.run(["git", "init", "-q", "repository"], cwd=folder, check=True)
@@ -106,6 +115,7 @@ async def stack(tmp_path_factory, upstream, sdk_url):
         "old": {"url": f"{upstream.url}/old", "auth": bearer},
         "personal": {"url": f"{upstream.url}/personal", "identity": identity},
         "locked": {"url": f"{upstream.url}/locked", "auth": {"type": "oauth2"} | oauth},
+        "listless": {"url": f"{upstream.url}/listless"},
         "silent": {"url": f"{upstream.url}/silent"},
         "stdio": {"command": SDK_SERVER},
         "web": {"url": f"{sdk_url}/mcp/"},
@@ -118,6 +128,7 @@ async def stack(tmp_path_factory, upstream, sdk_url):
         "connectors": {n: {"type": "mcp", "refresh": "1h"} | one for n, one in servers.items()},
         "tools": {
             "*": {"approval": False, "max_tokens": 0},
+            "unlisted": {"connector": "listless", "remote_name": "pay"},
             "kept": {"connector": "old", "remote_name": "say", "effect": "read", "cache": "1h"},
         },
     }
@@ -125,7 +136,9 @@ async def stack(tmp_path_factory, upstream, sdk_url):
 
         async def all_answered():
             shown = (await running.admin("GET", "servers"))[1]["servers"]
-            return all(server["tools"] or server["connector"] == "silent" for server in shown)
+            return all(
+                server["tools"] or server["connector"] in ("silent", "listless") for server in shown
+            )
 
         await eventually(all_answered, 90)
         yield running
@@ -192,6 +205,11 @@ async def test_a_tools_error_is_counted_as_one_and_never_cached(stack):
         return any('tool="kept"' in line and 'code="tool_error"' in line for line in lines)
 
     await eventually(is_counted)
+
+
+async def test_a_write_is_not_in_doubt_because_the_list_before_it_failed(stack, upstream):
+    assert (await stack.call("unlisted"))["code"] in ("tool_error", "unavailable")
+    assert not upstream.requests('"pay"')
 
 
 async def test_users_whom_a_server_tells_apart_share_no_session(stack, upstream):

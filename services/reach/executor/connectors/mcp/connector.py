@@ -89,7 +89,11 @@ class Mcp:
         if job.traceparent:
             params["_meta"] = {"traceparent": job.traceparent}
         if session.is_modern and self._mirrored is None:
-            await self._list(session)
+            try:
+                await self._list(session)
+            except ToolFailure as failure:
+                failure.delivery = Delivery.NEVER_LEFT  # whatever became of the list
+                raise
         headers = session.headers_for((self._mirrored or {}).get(name), request.args)
         is_followed = job.is_async or job.wants_progress or request.tool.long_running
         try:
