@@ -5,7 +5,10 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 from aiohttp import web
@@ -95,7 +98,10 @@ def sdk_url():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         number = listener.fileno()
         with subprocess.Popen([*SDK_SERVER, str(number)], pass_fds=[number]) as process:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            with suppress(HTTPError):  # any answer shows that it has started
+                urlopen(f"{url}/started", timeout=120).close()
+            yield url
             process.kill()
 
 

@@ -165,7 +165,7 @@ def _failure(error: Exception) -> ToolFailure:
         return _unsent("its connector's URL or one of its headers is not valid", transient=False)
     if isinstance(error, aiohttp.ClientResponseError):
         message = "The tool's answer can't be read: it is not HTTP, or is compressed unasked."
-        return ToolFailure(Code.TOOL_ERROR, message, Delivery.UNKNOWN, transient=True)
+        return unreachable(message, Delivery.UNKNOWN)
     return unreachable("The connection to the tool broke before it answered.", Delivery.UNKNOWN)
 
 

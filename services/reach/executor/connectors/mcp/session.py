@@ -25,9 +25,10 @@ from reach.executor.connectors.rpc.channel import Channel, Refusal, read_result
 
 _CLIENT = Implementation(name="agent-reach", version=version("agent-reach"))
 _AS_IT_IS: TypeAdapter[Any] = TypeAdapter(Any)
-# An old server may never answer `server/discover`. A slow new one refuses the `initialize`
-# that follows, and is asked again.
-_DISCOVER_SECONDS = 1
+# An old child may never answer `server/discover`. A slow new one refuses the `initialize`
+# that follows, and is asked again. Over HTTP it would accept that, and stay on the old revision.
+_DISCOVER_SECONDS_FOR_CHILD = 1
+_DISCOVER_SECONDS_OVER_HTTP = 7
 
 
 @dataclass(slots=True)
@@ -133,8 +134,10 @@ class Session:
         await self.channel.close()
 
     async def _discover_briefly(self) -> bool:
+        is_http = isinstance(self.channel, StreamableChannel)
+        seconds = _DISCOVER_SECONDS_OVER_HTTP if is_http else _DISCOVER_SECONDS_FOR_CHILD
         try:
-            await asyncio.wait_for(self._sdk.discover(), _DISCOVER_SECONDS)
+            await asyncio.wait_for(self._sdk.discover(), seconds)
         except (MCPError, RuntimeError, ValidationError, TimeoutError):
             return False
         except ToolFailure as failure:
