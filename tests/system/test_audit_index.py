@@ -140,6 +140,16 @@ async def test_events_out_of_order_are_found_by_time_and_counted_in_their_day(st
     assert (await ask(stack, "GET", "/stats", params=period))["totals"]["tasks"] == 2
 
 
+async def test_stats_can_keep_to_the_busiest_tools(stack):
+    tools = ["rare", "common", "common", "common", "middling", "middling"]
+    events = [call_event(f"b{n}", agent="busy", tool=tool) for n, tool in enumerate(tools)]
+    await store(stack, events)
+    await stack.audit(call_id="b5")
+    stats = await ask(stack, "GET", "/stats", params={"agent": "busy", "top": 2})
+    calls = [(tool, figures["calls"]) for tool, figures in stats["tools"].items()]
+    assert calls == [("common", 3), ("middling", 2)] and stats["totals"]["calls"] == 6
+
+
 async def test_any_text_is_indexed_and_found(stack):
     users = ["nul\0", os.urandom(4000).hex()[:3000], "王'%_"]
     events = [call_event(f"u{n}", user_id=user, trace_id="odd") for n, user in enumerate(users)]
