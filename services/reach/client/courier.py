@@ -1,6 +1,7 @@
 """Carries calls over NATS, and resends each until its answer comes. The SDK and the door use it."""
 
 import asyncio
+import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,6 +33,10 @@ class _Errand:
     answer: bytes | None = None
     # Messages that were published and not returned for want of a guard.
     delivered: int = 0
+
+    def pause(self) -> float:
+        """The first is shorter at random, so that a burst of calls is not resent as a burst."""
+        return RESEND_SECONDS * (1 - random.random() / 2 if self.delivered == 1 else 1)
 
     def nudge(self) -> None:
         if self.wake and not self.wake.done():
@@ -79,14 +84,14 @@ class Courier:
                 errand.wake = loop.create_future()
                 sent = await self._publish(subject, message, reply, marked)
                 errand.delivered += sent
-                timer = loop.call_later(RESEND_SECONDS if sent else _RETRY_SECONDS, errand.nudge)
+                timer = loop.call_later(errand.pause() if sent else _RETRY_SECONDS, errand.nudge)
                 await errand.wake
                 timer.cancel()
                 if errand.answer is not None:
                     return errand.answer
                 doubtful = errand.delivered and not harmless
                 patience = _PATIENCE_IN_DOUBT_SECONDS if doubtful else _PATIENCE_SECONDS
-                if time.monotonic() - errand.heard > patience + RESEND_SECONDS * sent:
+                if time.monotonic() - errand.heard > patience + RESEND_SECONDS / 2 * sent:
                     raise in_doubt() if doubtful else Unreachable("its bus or its guard")
         finally:
             del self._errands[reply]

@@ -16,6 +16,7 @@ from reach.runtime.worker import Worker
 
 _ACK_WAIT_SECONDS = 2.5
 _TOUCH_SECONDS = 0.8
+_TOUCHED_AT_ONCE = 100
 _LOOK_AGAIN = b'-NAK {"delay":300000000}'
 
 
@@ -71,9 +72,12 @@ class Deliveries:
     async def touch(self) -> None:
         """Tells the queue that the slow ones are still being worked on."""
         now = time.monotonic()
-        for delivery in [d for d in self._by_id.values() if now - d.touched > _TOUCH_SECONDS]:
+        due = [d for d in self._by_id.values() if now - d.touched > _TOUCH_SECONDS]
+        for count, delivery in enumerate(due, 1):
             delivery.touched = now
             await self._bus.notify(delivery.message.reply, b"+WPI")
+            if count % _TOUCHED_AT_ONCE == 0:
+                await asyncio.sleep(0)  # the calls of other tools go on meanwhile
 
     async def _carry_out(self, delivery: _Delivery, before: _Delivery | None) -> None:
         job, message = delivery.job, delivery.message
