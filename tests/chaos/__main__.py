@@ -1,9 +1,12 @@
 """A chaos run, with its figures. The full one: `--calls 100000 --faults 120`."""
 
 import argparse
+import asyncio
+import signal
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -64,15 +67,22 @@ def report(run, violations):
     return 1 if violations or late else 0
 
 
+def show_progress(run, blow):
+    print(f"{len(run.calls)} calls, {blow.fault}: {blow.recovery_seconds:.1f} s", file=sys.stderr)
+
+
 async def main(options, folder):
     names = options.only or [*FAULTS, *(CLUSTER_FAULTS if options.cluster else ())]
     faults = schedule(names, options.faults or len(names), Random(options.seed))
     async with running_world(folder, nodes=3 if options.cluster else 1) as world:
         run = Run(world, options.seed, options.rate, options.most_open)
+        # The calls made so far are still checked.
+        stop = partial(setattr, run, "is_cut_short", True)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop)
         violations = await run.carry_out(
             faults,
             options.calls,
-            lambda blow: print(f"{blow.fault}: {blow.recovery_seconds:.1f} s", file=sys.stderr),
+            partial(show_progress, run),
         )
     return report(run, violations)
 

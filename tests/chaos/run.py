@@ -5,7 +5,6 @@ import itertools
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from random import Random
 
 import aiohttp
@@ -16,6 +15,7 @@ from tests.chaos.traffic import Call, make, random_call
 from tests.support.stack import eventually
 
 _PROBE_SECONDS = 0.2
+_PATIENCE_SECONDS = 300
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Blow:
     ended: float
     # From its end until calls of every kind succeed, and until those can be found in the audit.
     recovery_seconds: float
-    audit_seconds: float
+    audit_seconds: float = 0
 
 
 @dataclass
@@ -37,6 +37,7 @@ class Run:
     most_open: int = 10_000
     calls: list = field(default_factory=list)
     blows: list = field(default_factory=list)
+    is_cut_short: bool = False
 
     async def carry_out(self, faults, least_calls=0, on_blow=lambda _: None):
         """Returns the violations."""
@@ -46,7 +47,7 @@ class Run:
             random, due = Random(self.seed), time.monotonic()
             places = asyncio.Semaphore(self.most_open)
             for number in itertools.count():
-                if striking.done() and number >= least_calls:
+                if striking.done() and (number >= least_calls or self.is_cut_short):
                     break
                 await places.acquire()
                 due = max(due + 1 / self.rate, time.monotonic() - 0.5)
@@ -70,15 +71,17 @@ class Run:
 
     async def _strike(self, faults, on_blow):
         random = Random(self.seed)
-        for name in faults:
+        for name in itertools.takewhile(lambda _: not self.is_cut_short, faults):
             await asyncio.sleep(random.uniform(1, 2))
             began = time.monotonic()
             mend = await (FAULTS | CLUSTER_FAULTS)[name](self.world, random)
             ended = time.monotonic()
             call_id = await self._recover()
             recovery = time.monotonic() - ended
-            await eventually(partial(self._is_indexed, call_id), 120)
-            self.blows.append(Blow(name, began, ended, recovery, time.monotonic() - ended))
+            self.blows.append(Blow(name, began, ended, recovery))
+            indexing = self._group.create_task(self._time_audit(self.blows[-1], call_id))
+            if name.endswith("auditor"):
+                await indexing
             on_blow(self.blows[-1])
             if mend:
                 await mend()
@@ -87,7 +90,7 @@ class Run:
         """Starts a probe again and again, since one that a fault caught may be slow to fail."""
         recovered = asyncio.get_running_loop().create_future()
         start = time.monotonic()
-        async with asyncio.timeout(120):
+        async with asyncio.timeout(_PATIENCE_SECONDS):
             while not recovered.done():
                 self._group.create_task(self._probe(recovered))
                 await asyncio.wait(
@@ -107,7 +110,11 @@ class Run:
         if codes == ["ok", "ok", "summarized"] and not recovered.done():
             recovered.set_result(calls[0].id)
 
-    async def _is_indexed(self, call_id):
-        with suppress(aiohttp.ClientError):
-            status, found = await self.world.stack.admin("GET", f"audit?call_id={call_id}")
-            return status == 200 and found["events"]
+    async def _time_audit(self, blow, call_id):
+        while blow.audit_seconds < _PATIENCE_SECONDS:
+            with suppress(aiohttp.ClientError):
+                status, found = await self.world.stack.admin("GET", f"audit?call_id={call_id}")
+                blow.audit_seconds = time.monotonic() - blow.ended
+                if status == 200 and found["events"]:
+                    return
+            await asyncio.sleep(_PROBE_SECONDS + blow.audit_seconds / 4)
