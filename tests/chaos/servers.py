@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import nats
 
 from reach.cli.stack.binaries import find_servers
+from reach.cli.stack.nats_users import SERVICE_USER
 from reach.cli.stack.servers import LOOPBACK, LocalNats, LocalRedis, free_port, is_listening
 from tests.chaos.proxy import Proxy
 from tests.support.servers import PASSWORD
@@ -18,7 +19,8 @@ from tests.support.stack import eventually
 
 class Server:
     def __init__(self, local, folder):
-        self.port, self.url = local.port, local.url
+        sign_in = f"nats://{SERVICE_USER}" if isinstance(local, LocalNats) else "redis://"
+        self.port, self.url = local.port, f"{sign_in}:{PASSWORD}@{LOOPBACK}:{local.port}"
         self._command, self.folder = local.command, folder
         self.proxy = Proxy(self.port)
 

@@ -1,22 +1,18 @@
 """Further workers for a running stack, started as in a cluster."""
 
 import asyncio
-import json
 import sys
 from contextlib import asynccontextmanager, suppress
 
-from reach.cli.stack.nats_users import SERVICE_USER
+from reach.cli.stack.servers import with_local_urls
+from reach.runtime.settings import Settings
 
 
 @asynccontextmanager
 async def executor(stack, *options):
     """Gives its process, once it is ready."""
-    passwords = json.loads((stack.data / "credentials.json").read_text())
-    redis_port = stack.redis().get_connection_kwargs()["port"]
-    servers = {
-        "REACH_NATS_URL": stack.run["nats"].replace("//", f"//{SERVICE_USER}:{passwords['nats']}@"),
-        "REACH_REDIS_URL": f"redis://:{passwords['redis']}@127.0.0.1:{redis_port}",
-    }
+    local = with_local_urls(Settings("", "", stack.folder, stack.data))
+    servers = {"REACH_NATS_URL": local.nats_url, "REACH_REDIS_URL": local.redis_url}
     command = [sys.executable, "-m", "reach", "worker", "executor", *options]
     process = await asyncio.create_subprocess_exec(
         *command, cwd=stack.folder, env=stack.env | servers, stderr=asyncio.subprocess.PIPE
