@@ -68,6 +68,17 @@ async def test_an_async_call_is_picked_up_later_or_cancelled(client, gate):
     assert (await client.wait(kept.call_id)).data == "through"
 
 
+async def test_a_long_wait_is_made_of_short_requests(client, gate, monkeypatch):
+    monkeypatch.setattr("reach.client.asynchronous._LONGEST_WAIT_SECONDS", 0.05)
+    started = await client.start("gated")
+    assert (await client.wait(started.call_id, 0)).code == "pending"
+    waiting = asyncio.create_task(client.wait(started.call_id))
+    await asyncio.sleep(0.3)
+    assert not waiting.done()
+    gate.set()
+    assert (await waiting).data == "through"
+
+
 async def test_schemas_and_failures(client):
     assert (await client.get_schema("echo"))["properties"] == {"n": {}}
     result = await client.call("ecoh")

@@ -1,6 +1,8 @@
 """The SDK."""
 
 import asyncio
+import math
+import time
 import warnings
 from collections.abc import AsyncIterator, Iterable
 from datetime import datetime
@@ -24,6 +26,9 @@ from reach.contracts.shaping import Payload
 from reach.core.prompt import system_prompt
 
 Args = dict[str, Any] | str | None
+
+# Proxies commonly drop a request that has been silent for a minute.
+_LONGEST_WAIT_SECONDS = 50
 
 
 class Options(TypedDict, total=False):
@@ -86,8 +91,13 @@ class AsyncClient:
         self, call_id: str, /, seconds: float = 60, **options: Unpack[Options]
     ) -> Result:
         """A call's result, or its state if it is still open after so many seconds."""
-        args = {"call_id": call_id, "wait_ms": int(seconds * 1000)}
-        return await self.call("get_call", args, **options)
+        until = time.monotonic() + seconds
+        while True:
+            left = min(max(until - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)
+            args = {"call_id": call_id, "wait_ms": math.ceil(left * 1000)}
+            result = await self.call("get_call", args, **options)
+            if result.final or time.monotonic() >= until:
+                return result
 
     async def call_and_wait(
         self, tool: str, args: Args = None, seconds: float = 86_400, **options: Unpack[Options]

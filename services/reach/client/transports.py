@@ -106,8 +106,12 @@ class HttpTransport:
                 headers = (headers or {}) | {subjects.RESEND_HEADER: "1"}
             give_up = give_up or time.monotonic() + (30 if delivered else 3)
             if time.monotonic() > give_up:
-                raise in_doubt() if delivered else Unreachable(self._url)
+                raise in_doubt() if delivered else self._absent()
             await asyncio.sleep(0.2)
+
+    def _absent(self) -> ReachError:
+        message = f"No gateway answers at {self._url}, so the call was not run."
+        return ReachError(Code.UNAVAILABLE, message, retry_after_ms=1000)
 
     async def close(self) -> None:
         await self._session.close()
