@@ -8,7 +8,8 @@ from reach.cli.main import COMMANDS
 
 
 def test_every_command_is_offered():
-    assert {module.name for module in pkgutil.iter_modules(commands.__path__)} == set(COMMANDS)
+    modules = pkgutil.iter_modules(commands.__path__)
+    assert {module.name.replace("_", "-") for module in modules} == set(COMMANDS)
 
 
 def test_the_help_loads_no_library():
