@@ -81,7 +81,7 @@ class Machine(Process):
 class Cluster(Stack):
     """Like `Stack`. Each of `machines` is the arguments of one `reach worker`.
 
-    `nodes` holds the NATS servers by name. Workers get a copy of the project, without its `.env`.
+    `nodes` holds the NATS servers by name. Workers get a copy of the project, and `urls` as `.env`.
     """
 
     def __init__(self, folder, project, files=None, machines=(SERVICES,), *, postgres=True):
@@ -130,7 +130,8 @@ class Cluster(Stack):
         """Starts another machine. Await its `ready()`."""
         folder = self.root / f"machine{len(self.machines)}"
         shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(".*"))
-        machine = Machine(folder, arguments, user_environment() | self.urls | (env or {}))
+        (folder / ".env").write_text("".join(f"{k}={v}\n" for k, v in self.urls.items()))
+        machine = Machine(folder, arguments, user_environment() | (env or {}))
         self.machines.append(machine)
         return machine
 

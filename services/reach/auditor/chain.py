@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reach.contracts.audit_queries import Fault, Mark, Verdict
+from reach.project.environment import read_environment
 
 KEY_VARIABLE = "REACH_AUDIT_KEY"
 KEY_FILE = "audit.key"
 
 
-def find_secret(data: Path) -> str | None:
+def find_secret(folder: Path, data: Path) -> str | None:
     path = data / KEY_FILE
-    return os.environ.get(KEY_VARIABLE) or (path.read_text().strip() if path.exists() else None)
+    stated = read_environment(folder).get(KEY_VARIABLE)
+    return stated or (path.read_text().strip() if path.exists() else None)
 
 
 def make_secret(data: Path) -> str:

@@ -25,7 +25,7 @@ from reach.runtime.worker import Worker
 async def start(worker: Worker) -> None:
     data = worker.settings.data
     data.mkdir(0o700, parents=True, exist_ok=True)
-    secret = find_secret(data) or make_secret(data)
+    secret = find_secret(worker.settings.folder, data) or make_secret(data)
     index = await asyncio.to_thread(_open_index, worker.settings, secret)
     anchors = Anchors(worker.bus, secret, data)
     follower = Follower(worker.bus, index, anchors, _span_export(worker, anchors))

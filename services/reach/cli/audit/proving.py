@@ -14,6 +14,7 @@ from reach.cli.terminal import CommandError, print_json, printable, say
 from reach.client.address import RUN_FILE
 from reach.client.admin import Admin
 from reach.contracts.audit_queries import Verdict
+from reach.project.environment import read_environment
 from reach.project.files import data_folder
 
 
@@ -51,7 +52,7 @@ def verify(args: argparse.Namespace) -> int:
 
 
 def _secret() -> str:
-    if secret := find_secret(data_folder(Path())):
+    if secret := find_secret(Path(), data_folder(Path())):
         return secret
     raise CommandError(f"Run this in the project's folder, or set {KEY_VARIABLE} to the audit key.")
 
@@ -81,7 +82,8 @@ def _verify_stopped_stack(data: Path) -> Verdict:
     if not (data / ANCHOR_FILE).exists():
         raise CommandError(f"{data / ANCHOR_FILE} is missing. Start the stack, and verify then.")
     anchor = open_anchor((data / ANCHOR_FILE).read_bytes(), secret)
-    index = Index(Database(os.environ.get("REACH_DATABASE_URL"), data), Sealer(secret, "index"))
+    url = read_environment(Path()).get("REACH_DATABASE_URL")
+    index = Index(Database(url, data), Sealer(secret, "index"))
     try:
         return verify_index(index, anchor)
     except DBAPIError as error:

@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
 def _require_audit_key(settings: Settings) -> None:
     from reach.auditor.chain import KEY_VARIABLE, find_secret
 
-    if settings.database_url and not find_secret(settings.data):
+    if settings.database_url and not find_secret(settings.folder, settings.data):
         raise CommandError(
             f"Auditors that share an index must share the key that seals it. Set {KEY_VARIABLE} "
             "to the same long, random text for each, and keep it with your backups."
