@@ -100,6 +100,8 @@ async def test_a_backup_moves_to_a_cluster_and_back_to_one_machine(past, upstrea
         async with await cluster.connect() as connection:
             streams = await connection.jetstream().streams_info()
         assert {stream.config.num_replicas for stream in streams} == {3}
+        # As with PostgreSQL, the index is not in this backup, and is filled from the stream.
+        (cluster.data / "audit.db").unlink()
         await succeeds(cluster, "backup", tmp_path / "cluster.zip")
     finally:
         await cluster.stop()

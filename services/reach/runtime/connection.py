@@ -1,6 +1,8 @@
 """A service's connection to NATS."""
 
 import logging
+import time
+from functools import lru_cache
 from typing import Any
 
 from faststream.nats import NatsBroker
@@ -31,7 +33,13 @@ class _Client(Client):
 
 async def _log_error(error: Exception) -> None:
     # The loss of a connection is logged once, not at each try to get it back.
-    log.log(logging.DEBUG if isinstance(error, OSError) else logging.WARNING, "NATS: %s", error)
+    level = logging.DEBUG if isinstance(error, OSError) else logging.WARNING
+    _log_once(level, str(error), time.monotonic() // 60)
+
+
+@lru_cache(maxsize=16)
+def _log_once(level: int, message: str, _minute: float) -> None:
+    log.log(level, "NATS: %s", message)
 
 
 class Broker(NatsBroker):
