@@ -113,7 +113,8 @@ class Masker:
         name, value = pair
         if type(name) is not str or len(name) > _LONGEST_NAME:
             return None
-        return self._rules.style_at(parents, name) if looks_like_value(str(value)) else None
+        style = self._rules.style_at(parents, name)
+        return style if style and looks_like_value(str(value)) else None
 
     def _members(self, value: dict[str, Any], parents: _Path) -> Iterable[tuple[str, Any]]:
         rules = self._rules

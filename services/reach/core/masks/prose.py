@@ -14,7 +14,8 @@ from reach.core.tables import delimiter_of, read_rows
 
 Hide = Callable[[str, MaskStyle], str]
 
-looks_like_value = re.compile(r"[0-9]{3}|@").search
+# As opposed to the name of a column, which may well be `2026` or `sales_2026`.
+looks_like_value = re.compile(r"\s*[+(]?\d[\d ().,-]{4}|[^@]{1,64}@").match
 
 _SEPARATOR = re.compile(r"""[:=：]|(?<=[\w"'])>|\t|(?<=\w) (?=\+?\d{7})""")
 _NUMBER = re.compile(r"\+?\d+")
@@ -99,13 +100,12 @@ def mask_csv(text: str, rules: Rules, hide: Hide, inside: Callable[[str], str]) 
     width = mode(map(len, reversed(top))) if top else 0
     titles = list(takewhile(lambda row: _is_title(row, width, rules), top[:-1]))
     header, *first_rows = top[len(titles) :] or [[]]
-    is_pairs = _pair_style(header, rules) is not None
     styles = [rules.style_at((), name) or _style_of_cell(rules, name) for name in header]
     output, is_changed = io.StringIO(), False
     ending = "\r\n" if "\r\n" in text else "\n"
     writer = csv.writer(output, delimiter=delimiter, lineterminator=ending)
     for number, row in enumerate(chain(titles, [header], first_rows, rows)):
-        shown = _masked_row(row, [] if is_pairs or number <= len(titles) else styles, rules, hide)
+        shown = _masked_row(row, [] if number <= len(titles) else styles, rules, hide)
         shown = [inside(now) if now == was else now for now, was in zip(shown, row, strict=True)]
         is_changed |= shown != row
         writer.writerow(shown)
@@ -125,9 +125,10 @@ def _pair_style(row: list[str], rules: Rules) -> MaskStyle | None:
 def _masked_row(
     row: list[str], styles: list[MaskStyle | None], rules: Rules, hide: Hide
 ) -> list[str]:
+    if style := _pair_style(row, rules):
+        return [row[0], hide(row[1], style)]
     if not any(styles):
-        style = _pair_style(row, rules)
-        return [row[0], hide(row[1], style)] if style else row
+        return row
     if len(row) > len(styles):
         # A stray delimiter has moved the cells, so any of the later ones may be a masked one.
         first = next(n for n, style in enumerate(styles) if style)
