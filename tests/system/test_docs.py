@@ -53,7 +53,7 @@ def test_its_links_lead_somewhere(page):
 
 @each_page
 def test_the_commands_that_it_names_exist(page):
-    named = re.findall(r"(?:`|^ *)reach ([a-z]+)\b", page.read_text(), re.M)
+    named = re.findall(r"(?:`|^ *)reach ([a-z][a-z-]*)", page.read_text(), re.M)
     assert set(named) <= set(COMMANDS)
 
 

@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from reach.client.signposts import RUN_FILE as RUN_FILE
-from reach.client.signposts import running_data
+from reach.client.signposts import RUN_FILE, running_data
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.names import did_you_mean
 from reach.core.placeholders import MissingVariable, expand

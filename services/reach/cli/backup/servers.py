@@ -13,7 +13,7 @@ from reach.cli.stack.children import Family, wait_until
 from reach.cli.stack.contact import server_faults
 from reach.cli.stack.servers import LocalServers, with_local_urls
 from reach.cli.terminal import CommandError
-from reach.client.address import RUN_FILE
+from reach.client.signposts import RUN_FILE
 from reach.project.loader import Project
 from reach.runtime.lifecycle import StartError
 from reach.runtime.settings import Settings

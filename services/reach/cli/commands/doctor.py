@@ -14,8 +14,7 @@ from reach.cli.stack.binaries import install_command, installed_server
 from reach.cli.stack.contact import server_faults, without_password
 from reach.cli.stack.files import running_supervisor
 from reach.cli.terminal import add_data, add_folder, add_json, print_json, print_table
-from reach.client.address import RUN_FILE
-from reach.client.signposts import running_data
+from reach.client.signposts import RUN_FILE, running_data
 from reach.project.files import ENV_FILE, PROJECT_FILE
 from reach.project.loader import load_project
 from reach.project.problems import ProjectError

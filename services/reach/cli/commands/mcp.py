@@ -9,8 +9,8 @@ from reach.cli.desktop.bridge import bridge
 from reach.cli.stack.files import running_supervisor
 from reach.cli.stack.launch import detach
 from reach.cli.terminal import CommandError, add_agent
-from reach.client.address import RUN_FILE, find_agent_key, find_url
-from reach.client.signposts import running_data
+from reach.client.address import find_agent_key, find_url
+from reach.client.signposts import RUN_FILE, running_data
 from reach.project.files import project_file
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from reach.cli.terminal import CommandError
-from reach.client.address import RUN_FILE
+from reach.client.signposts import RUN_FILE
 from reach.project.files import DEFAULT_DATA
 
 LOG_FILE = "reach.log"

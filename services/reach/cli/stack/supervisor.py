@@ -29,7 +29,7 @@ from reach.cli.stack.servers import (
     listen,
 )
 from reach.cli.terminal import say
-from reach.client.address import RUN_FILE
+from reach.client.signposts import RUN_FILE
 from reach.contracts.access import Operator
 from reach.contracts.codes import Unreachable
 from reach.contracts.snapshot import Snapshot
