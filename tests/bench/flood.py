@@ -22,7 +22,7 @@ class _Tool(asyncio.Protocol):
         self._transport = transport
 
     def data_received(self, data):
-        if seconds := int(data.split(b" ", 2)[1][1:]) / 1000:
+        if seconds := int(data.split(b" ", 2)[1][1:] or 0) / 1000:
             asyncio.get_running_loop().call_later(seconds, self._answer)
         else:
             self._answer()
