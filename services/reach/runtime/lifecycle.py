@@ -38,7 +38,7 @@ async def running(name: str, service: Service, settings: Settings) -> AsyncItera
         await refuse_anonymous(settings.nats_url)
         await worker.bus.start()
         await provision(connection)
-        worker.background(worker.redis.pump())
+        worker.background(worker.redis.stay_connected())
         worker.background(worker.registry.follow())
         await _wait_for_project(worker)
         worker.every(0.5, worker.usage.save)

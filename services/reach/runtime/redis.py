@@ -3,12 +3,15 @@
 import asyncio
 import hashlib
 import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from typing import Any, cast
 
 import hiredis
 from redis.asyncio import ConnectionPool
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import NoScriptError, RedisError
 
 from reach.contracts.codes import Unreachable
 
@@ -17,6 +20,8 @@ log = logging.getLogger(__name__)
 # The number is the format of what Reach keeps in Redis.
 PREFIX = "reach:1:"
 _TIMEOUT_SECONDS = 3
+_WATCH_SECONDS = 0.5
+_INCOMPLETE = object()
 
 Argument = str | bytes | int | float
 
@@ -31,20 +36,71 @@ class Script:
         self.sha = hashlib.sha1(self.source.encode()).hexdigest()
 
 
+class _Line(asyncio.Protocol):
+    """An open connection. redis-py's own reading costs more than the script that it waits for."""
+
+    def __init__(self, transport: asyncio.Transport, on_idle: Callable[[], None]) -> None:
+        self.awaited: deque[asyncio.Future[Any]] = deque()
+        self.lost: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._transport = transport
+        self._on_idle = on_idle
+        self._reader = hiredis.Reader(notEnoughData=_INCOMPLETE)
+        self._sent_at = 0.0
+        transport.set_protocol(self)
+
+    def send(self, commands: list[bytes], futures: list[asyncio.Future[Any]]) -> None:
+        self.awaited.extend(futures)
+        self._sent_at = time.monotonic()
+        if not self._transport.is_closing():
+            self._transport.write(b"".join(commands))
+
+    async def watch(self) -> Exception:
+        """Waits for the reason to give this connection up."""
+        while not self.lost.done():
+            await asyncio.wait([self.lost], timeout=_WATCH_SECONDS)
+            if self.awaited and time.monotonic() - self._sent_at > _TIMEOUT_SECONDS:
+                self.connection_lost(TimeoutError())
+        return self.lost.result()
+
+    def data_received(self, data: bytes) -> None:
+        self._reader.feed(data)
+        while self.awaited and (answer := self._reader.gets()) is not _INCOMPLETE:
+            future = self.awaited.popleft()
+            if future.done():
+                continue
+            if isinstance(answer, hiredis.ReplyError):
+                future.set_exception(_translated(answer))
+                if "READONLY" in str(answer):
+                    # After a failover, a new connection leads to the new primary.
+                    self.connection_lost(answer)
+            else:
+                future.set_result(answer)
+        if not self.awaited:
+            self._on_idle()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._transport.abort()
+        if not self.lost.done():
+            self.lost.set_result(error or ConnectionError("closed by the server"))
+
+
 class Redis:
     """Never retries: a script that timed out may have run. Failures raise `Unreachable`."""
 
     def __init__(self, url: str) -> None:
         pool = ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
         self._connection = pool.make_connection()
-        self._queued: list[tuple[bytes, asyncio.Future[Any]]] = []
+        self._loop = asyncio.get_running_loop()
+        self._line: _Line | None = None
+        self._commands: list[bytes] = []
+        self._futures: list[asyncio.Future[Any]] = []
         self._wanted = asyncio.Event()
-        self._failing = False
 
     def command(self, *arguments: Argument) -> asyncio.Future[Any]:
-        future = asyncio.get_running_loop().create_future()
-        self._queued.append((hiredis.pack_command(cast(Any, arguments)), future))
-        self._wanted.set()
+        if not self._commands:
+            self._loop.call_soon(self._send)
+        self._commands.append(hiredis.pack_command(cast(Any, arguments)))
+        self._futures.append(future := self._loop.create_future())
         return future
 
     async def run(self, script: Script, key: str, *arguments: Argument) -> Any:
@@ -54,50 +110,59 @@ class Redis:
         except NoScriptError:
             return await self.command("EVAL", script.source, 1, PREFIX + key, *arguments)
 
-    async def pump(self) -> None:
-        """Sends whatever has queued up, batch after batch, for as long as the worker lives."""
-        try:
-            while True:
-                await self._wanted.wait()
-                self._wanted.clear()
-                batch, self._queued = self._queued, []
-                try:
-                    async with asyncio.timeout(_TIMEOUT_SECONDS):
-                        await self._exchange(batch)
-                    self._failing = False
-                except (RedisError, OSError) as error:
-                    await self._fail(batch, error)
-        finally:
-            await self._connection.disconnect(nowait=True)
-
-    async def _exchange(self, batch: list[tuple[bytes, asyncio.Future[Any]]]) -> None:
-        connection = self._connection
-        await connection.send_packed_command(b"".join([c for c, _ in batch]), check_health=False)
-        for _, future in batch:
+    async def stay_connected(self) -> None:
+        """Connects whenever a command waits, for as long as the worker lives."""
+        was_up = True
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
             try:
-                answer = await connection.read_response()
-            except ResponseError as error:
-                if isinstance(error, ReadOnlyError) or "READONLY" in str(error):
-                    raise  # after a failover, a new connection leads to the new primary
-                if not future.done():
-                    future.set_exception(_translated(error))
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    await self._connection.connect()
+            except (RedisError, OSError) as error:
+                if was_up:
+                    log.warning("Redis does not answer: %r", error)
+                was_up = False
+                _refuse(self._take()[1])
             else:
-                if not future.done():
-                    future.set_result(answer)
+                was_up = True
+                await self._use_connection()
 
-    async def _fail(self, batch: list[tuple[bytes, asyncio.Future[Any]]], error: Exception) -> None:
-        if not self._failing:
-            log.warning("Redis does not answer: %r", error)
-        self._failing = True
-        for _, future in batch:
-            if not future.done():
-                future.set_exception(Unreachable("Redis"))
-        await self._connection.disconnect(nowait=True)
+    async def _use_connection(self) -> None:
+        line = self._line = _Line(self._connection._writer.transport, self._send)
+        try:
+            self._send()
+            log.info("the connection to Redis ended: %r", await line.watch())
+        finally:
+            self._line = None
+            _refuse(line.awaited)
+            await self._connection.disconnect(nowait=True)
+        self._send()
+
+    def _send(self) -> None:
+        """One batch at a time, so that under load many commands share a system call."""
+        if not self._commands:
+            return
+        if self._line is None:
+            self._wanted.set()
+        elif not (self._line.awaited or self._line.lost.done()):
+            self._line.send(*self._take())
+
+    def _take(self) -> tuple[list[bytes], list[asyncio.Future[Any]]]:
+        taken = self._commands, self._futures
+        self._commands, self._futures = [], []
+        return taken
 
 
-def _translated(error: ResponseError) -> Exception:
-    if isinstance(error, NoScriptError):
-        return error
-    # Out of memory or out of disk: not the caller's doing.
+def _refuse(futures: Iterable[asyncio.Future[Any]]) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_exception(Unreachable("Redis"))
+
+
+def _translated(error: hiredis.ReplyError) -> Exception:
+    if str(error).startswith("NOSCRIPT"):
+        return NoScriptError(error)
+    # Out of memory, out of disk, still loading: none of them the caller's doing.
     log.error("Redis refused a command: %s", error)
     return Unreachable("Redis")
