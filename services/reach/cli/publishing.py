@@ -17,7 +17,7 @@ from reach.runtime.storage import provision
 @asynccontextmanager
 async def connected(nats_url: str, patience: float = 15) -> AsyncIterator[Bus]:
     async with asyncio.timeout(patience):
-        bus = Bus(await Broker(nats_url, "command").connect())
+        bus = Bus(await Broker(nats_url, "command").open())
     try:
         await bus.start()
         yield bus

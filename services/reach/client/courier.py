@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from reach.contracts.codes import Code, ReachError, Unreachable
@@ -15,6 +14,7 @@ from reach.contracts.limits import RESEND_SECONDS
 from reach.contracts.messages import code_of
 from reach.contracts.names import new_id
 from reach.contracts.subjects import RESEND_HEADER, TRY_PREFIX
+from reach.runtime.nats_client import NatsClient
 
 OnProgress = Callable[[bytes], None]
 
@@ -52,13 +52,13 @@ def in_doubt() -> ReachError:
 
 
 class Courier:
-    def __init__(self, connection: Client) -> None:
+    def __init__(self, connection: NatsClient) -> None:
         self._connection = connection
         self._inbox = connection.new_inbox()
         self._errands: dict[str, _Errand] = {}
 
     async def start(self) -> None:
-        await self._connection.subscribe(f"{self._inbox}.*", cb=self._receive)
+        await self._connection.attach(f"{self._inbox}.*", self._receive)
 
     async def send(
         self,
@@ -108,7 +108,7 @@ class Courier:
             raise ReachError(Code.TOO_LARGE, "The call is larger than NATS takes.") from None
         return True
 
-    async def _receive(self, message: Msg) -> None:
+    def _receive(self, message: Msg) -> None:
         errand = self._errands.get(message.subject)
         if errand is None or errand.answer is not None:
             return

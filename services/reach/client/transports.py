@@ -6,7 +6,6 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import aiohttp
-from nats.aio.client import Client
 
 from reach.client.courier import Courier, OnProgress, in_doubt
 from reach.client.tracing import trace_headers
@@ -14,6 +13,7 @@ from reach.contracts import subjects
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.names import is_name
 from reach.core.keys import name_in
+from reach.runtime.nats_client import NatsClient
 
 
 class Transport(Protocol):
@@ -35,7 +35,7 @@ async def open_transport(url: str, key: str, agent: str | None) -> Transport:
 class NatsTransport:
     def __init__(self, agent: str) -> None:
         self._agent = agent
-        self._connection = Client()
+        self._connection = NatsClient()
 
     async def connect(self, url: str, key: str) -> None:
         failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()

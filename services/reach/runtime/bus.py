@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 import msgspec
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_before_delay, wait_fixed
 
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable
+from reach.runtime.nats_client import NatsClient
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ async def insist(action: Callable[[], Awaitable[T]], seconds: float) -> T:
 
 
 class Bus:
-    def __init__(self, connection: Client) -> None:
+    def __init__(self, connection: NatsClient) -> None:
         self.nats = connection
         self.jetstream = connection.jetstream()
         self._inbox = connection.new_inbox()
@@ -66,7 +66,7 @@ class Bus:
         self._waiting: dict[str, asyncio.Future[Msg | None]] = {}
 
     async def start(self) -> None:
-        await self.nats.subscribe(f"{self._inbox}.*", cb=self._receive)
+        await self.nats.attach(f"{self._inbox}.*", self._receive)
 
     async def publish(
         self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None
@@ -127,6 +127,6 @@ class Bus:
             raise Unreachable("its storage")
         return ack.seq if ack.duplicate else None
 
-    async def _receive(self, message: Msg) -> None:
+    def _receive(self, message: Msg) -> None:
         if (future := self._waiting.pop(message.subject, None)) and not future.done():
             future.set_result(message)

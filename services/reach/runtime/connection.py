@@ -3,32 +3,16 @@
 import logging
 import time
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from faststream.nats import NatsBroker
-from nats.aio.client import Client
-from nats.aio.msg import Msg
 
 from reach.contracts import subjects
 from reach.contracts.limits import MIB
+from reach.runtime.nats_client import NatsClient
 from reach.runtime.nats_url import nats_options
 
 log = logging.getLogger(__name__)
-
-
-class _Client(Client):
-    def _build_message(
-        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
-    ) -> Msg:
-        # nats-py stops reading for good at a subject that is not UTF-8, and any agent can send one.
-        return Msg(
-            self,
-            subject.decode(errors="replace"),
-            reply.decode(errors="replace"),
-            data,
-            headers,
-            _sid=sid,
-        )
 
 
 async def _log_error(error: Exception) -> None:
@@ -59,8 +43,11 @@ class Broker(NatsBroker):
             "error_cb": _log_error,
         }
 
-    async def _connect(self) -> Client:
-        connection = _Client()
+    async def open(self) -> NatsClient:
+        return cast(NatsClient, await self.connect())
+
+    async def _connect(self) -> NatsClient:
+        connection = NatsClient()
         await connection.connect(**self._options)
         self.config.connect(connection)
         return connection

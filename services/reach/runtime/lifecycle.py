@@ -32,7 +32,7 @@ class StartError(Exception):
 @asynccontextmanager
 async def running(name: str, service: Service, settings: Settings) -> AsyncIterator[Worker]:
     broker = Broker(settings.nats_url, name)
-    connection = await broker.connect()
+    connection = await broker.open()
     worker = Worker(name, settings, broker, connection)
     try:
         await refuse_anonymous(settings.nats_url)

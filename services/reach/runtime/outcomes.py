@@ -1,6 +1,6 @@
-"""How any worker ends a call: settle the ledger, then audit, then reply."""
+"""How any worker ends a call: settle the ledger, then audit and reply."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from reach.contracts import wire
@@ -34,10 +34,7 @@ class Outcomes:
         trail: Trail | None = None,
     ) -> None:
         """Audits a final result and sends it to all who wait for it."""
-        event = final_event(job, self._registry.catalog, result, trail or Trail())
-        if job.version and (tool := self._registry.catalog.tools.get(job.tool)):
-            self._usage.note(tool, job, event)
-        record = partial(self._audit.record, event)
+        record = self._recording(job, result, trail)
         try:
             await record()
         except Unreachable:
@@ -52,13 +49,24 @@ class Outcomes:
     ) -> None:
         """Announces whichever outcome the ledger holds after `settle`."""
         if step.verdict == "won":
-            await self.announce(job, result, encoded, step.waiters, trail)
+            # Both leave together. If this worker dies first, its successor repeats the outcome.
+            record = self._recording(job, result, trail)
+            await self._reply(job, encoded, step.waiters)
+            await insist(record, _AUDIT_PATIENCE_SECONDS)
         elif step.verdict == "done":
             await self.repeat(job, step.value)
 
     async def repeat(self, job: Job, encoded: bytes) -> None:
         """For when the worker that settled a call may have died before it announced it."""
         await self.announce(job, wire.decode(encoded, RawResult), encoded)
+
+    def _recording(
+        self, job: Job, result: Result, trail: Trail | None
+    ) -> Callable[[], Awaitable[None]]:
+        event = final_event(job, self._registry.catalog, result, trail or Trail())
+        if job.version and (tool := self._registry.catalog.tools.get(job.tool)):
+            self._usage.note(tool, job, event)
+        return partial(self._audit.record, event)
 
     async def _reply(self, job: Job, encoded: bytes, waiters: Sequence[str]) -> None:
         if job.reply:

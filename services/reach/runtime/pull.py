@@ -33,7 +33,7 @@ async def pull(
     next_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.durable_name}"
     owed, exists, finished = 0, False, asyncio.Event()
 
-    async def on_message(message: Msg) -> None:
+    def on_message(message: Msg) -> None:
         nonlocal owed, exists
         if message.reply:
             receive(message)
@@ -44,7 +44,7 @@ async def pull(
         if owed <= 0:
             finished.set()
 
-    subscription = await bus.nats.subscribe(inbox, cb=on_message)
+    subscription = await bus.nats.attach(inbox, on_message)
     try:
         while True:
             if (owed := min(room(), _BATCH)) <= 0:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import msgspec
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from reach.contracts import wire
@@ -17,6 +16,7 @@ from reach.runtime.audit import Audit
 from reach.runtime.bus import Answer, Bus
 from reach.runtime.connection import Broker
 from reach.runtime.ledger import Ledger
+from reach.runtime.nats_client import NatsClient
 from reach.runtime.outcomes import Outcomes
 from reach.runtime.redis import Redis
 from reach.runtime.registry import Registry
@@ -38,7 +38,9 @@ async def _raw(message: Any) -> Msg:
 
 
 class Worker:
-    def __init__(self, name: str, settings: Settings, broker: Broker, connection: Client) -> None:
+    def __init__(
+        self, name: str, settings: Settings, broker: Broker, connection: NatsClient
+    ) -> None:
         self.name = name
         self.settings = settings
         self.bus = Bus(connection)
@@ -89,12 +91,8 @@ class Worker:
         self, subject: str, handle: Callable[[Msg], Work], *, every_copy: bool = False
     ) -> None:
         """Handles each message in a task of its own, straight on nats-py: for the way of a call."""
-
-        async def receive(message: Msg) -> None:
-            self.spawn(handle(message))
-
         queue = "" if every_copy else self.name
-        subscription = await self.bus.nats.subscribe(subject, queue, receive)
+        subscription = await self.bus.nats.attach(subject, lambda m: self.spawn(handle(m)), queue)
         if not every_copy:
             self.on_drain(subscription.drain)
 

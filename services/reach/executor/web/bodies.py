@@ -12,8 +12,8 @@ from reach.contracts import wire
 from reach.contracts.shaping import JSON
 from reach.executor.web.fields import Field, bad_argument, field_pairs, joined
 from reach.executor.web.plan import Plan, Slot
+from reach.executor.web.pool import Body
 from reach.executor.web.styles import as_text
-from reach.executor.web.transport import Body
 
 _BINARY = "application/octet-stream"
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?((?:;[\w-]+=[^;,]*)*);base64,", re.ASCII)

@@ -74,11 +74,11 @@ class Exchange:
 
 def on_origin(reply: Reply, location: str) -> str:
     """The URL that `location` names, which must be on the origin that gave the reply."""
+    here = URL(reply.url, encoded=True)
     try:
-        url = reply.url.join(URL(location))
+        url = here.join(URL(location))
     except ValueError:
         raise _refused_redirect("it pointed to something that is no URL", reply.status) from None
-    here = reply.url
     if (url.scheme, url.host, url.port) != (here.scheme, here.host, here.port):
         cause = (
             f"it pointed away from its own origin, to {url.scheme}://{url.host_port_subcomponent}"

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
-import aiohttp
 from yarl import URL
 
 from reach.executor.connectors.base import ToolFailure, unreachable
@@ -13,6 +12,7 @@ from reach.executor.connectors.mcp.events import EventReader
 from reach.executor.connectors.mcp.streamable import SessionExpired
 from reach.executor.connectors.mcp.web import Endpoint, read_events
 from reach.executor.connectors.rpc.channel import Channel, Pending
+from reach.executor.web.pool import Response
 
 
 class SseChannel(Channel):
@@ -32,7 +32,7 @@ class SseChannel(Channel):
         if pending:
             pending.has_left = True
         try:
-            (await self._endpoint.open("POST", headers, body, self._inbox.result())).release()
+            (await self._endpoint.open("POST", headers, body, self._inbox.result())).close()
         except ToolFailure as failure:
             if failure.status != 404:
                 raise
@@ -40,7 +40,7 @@ class SseChannel(Channel):
             self.retire(expired.message)
             raise expired from None
 
-    async def _read(self, response: aiohttp.ClientResponse) -> None:
+    async def _read(self, response: Response) -> None:
         reason = f"The event stream of {self.peer} ended."
         try:
             with closing(response):

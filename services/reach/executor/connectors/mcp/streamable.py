@@ -5,13 +5,12 @@ import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 
-import aiohttp
-
 from reach.contracts.codes import Code, ReachError
 from reach.executor.connectors.base import Delivery, ToolFailure, too_large, unreachable
 from reach.executor.connectors.mcp.events import EventReader
 from reach.executor.connectors.mcp.web import EVENT_STREAM, Endpoint, read_events
 from reach.executor.connectors.rpc.channel import Channel, Pending
+from reach.executor.web.pool import Response
 from reach.executor.web.transport import read_body
 
 _SESSION = "mcp-session-id"
@@ -43,7 +42,7 @@ class StreamableChannel(Channel):
         if is_live and _SESSION in self._terms:
             with suppress(ToolFailure, TimeoutError):
                 async with asyncio.timeout(1):
-                    (await self._endpoint.open("DELETE", self._terms)).release()
+                    (await self._endpoint.open("DELETE", self._terms)).close()
 
     async def _send(self, body: bytes, headers: Mapping[str, str], pending: Pending | None) -> None:
         had_session = _SESSION in self._terms
@@ -62,7 +61,7 @@ class StreamableChannel(Channel):
         if not had_session and _SESSION in response.headers:
             self._terms[_SESSION] = response.headers[_SESSION]
         if pending is None or response.status == 202:
-            response.release()
+            response.close()
         elif response.content_type == EVENT_STREAM:
             await self._follow(response, pending)
         else:
@@ -72,18 +71,18 @@ class StreamableChannel(Channel):
         named = {"mcp-method": "notifications/cancelled"} if "mcp-method" in headers else {}
         super()._withdraw(number, named)
 
-    async def _read_whole(self, response: aiohttp.ClientResponse, pending: Pending) -> None:
+    async def _read_whole(self, response: Response, pending: Pending) -> None:
         try:
             self._receive(await read_body(response, time.time() + _DAY_SECONDS))
         except ReachError as fault:
             raise too_large() if fault.code is Code.TOO_LARGE else self._cut_off() from None
         finally:
-            response.release()
+            response.close()
         if not pending.answer.done():
             message = f"What {self.peer} sent is not the answer of an MCP server."
             raise ToolFailure(Code.TOOL_ERROR, message, Delivery.UNKNOWN)
 
-    async def _follow(self, response: aiohttp.ClientResponse, pending: Pending) -> None:
+    async def _follow(self, response: Response, pending: Pending) -> None:
         while True:
             reader = EventReader()
             try:
@@ -105,16 +104,14 @@ class StreamableChannel(Channel):
             except ToolFailure:
                 raise self._cut_off() from None
 
-    def _release_at_end(self, response: aiohttp.ClientResponse) -> None:
+    def _release_at_end(self, response: Response) -> None:
         """The connection serves another request only if its stream is read to the end."""
 
         async def drain() -> None:
             with closing(response), suppress(ReachError):
                 await read_body(response, time.time() + 1)
 
-        if response.content.is_eof():
-            response.release()
-        else:
+        if not response.content.is_eof():
             self._later(drain())
 
     async def _read_notices(self) -> None:

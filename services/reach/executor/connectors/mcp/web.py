@@ -18,6 +18,7 @@ from reach.executor.connectors.mcp.events import EventReader
 from reach.executor.connectors.rpc.channel import Message, Refusal
 from reach.executor.credentials import Credential, Credentials
 from reach.executor.web.answers import status_failure
+from reach.executor.web.pool import Response
 from reach.executor.web.transport import Outgoing, Reply, Transport, read_body
 
 EVENT_STREAM = "text/event-stream"
@@ -41,8 +42,8 @@ class Endpoint:
         headers: Mapping[str, str],
         body: bytes | None = None,
         url: URL | None = None,
-    ) -> aiohttp.ClientResponse:
-        """The answer, once its status is 2xx. The caller releases it."""
+    ) -> Response:
+        """The answer, once its status is 2xx. The caller closes it."""
         credential, url = await self.credentials.of(self.caller), url or self.url
         self.secrets = credential.secrets
         sent = {**_HEADERS, **credential.headers, **headers}
@@ -52,7 +53,7 @@ class Endpoint:
             response = await self.transport.open(outgoing)
             if response.status < 300:
                 return response
-            reply = Reply(response.status, response.headers, url)
+            reply = Reply(response.status, response.headers, str(url))
             with closing(response), suppress(ReachError):
                 reply.body = await read_body(response, time.time() + 5)
             if reply.status not in (307, 308) or "Location" not in reply.headers:
@@ -76,7 +77,7 @@ class Endpoint:
 
 
 async def read_events(
-    response: aiohttp.ClientResponse, reader: EventReader
+    response: Response, reader: EventReader
 ) -> AsyncIterator[tuple[bytes, bytes]]:
     """Ends when the stream does, however that happens."""
     with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
