@@ -120,7 +120,7 @@ async def test_a_new_pool_gets_an_executor(stack):
 
 async def test_files_in_the_two_other_formats_run_once_dropped_in(stack, upstream):
     for name, text in (
-        HANDLER_CODE | {"tools/a.yaml": CAPABILITY, "tools/b.yaml": HANDLER}
+        HANDLER_CODE | {"tools/a.yaml": CAPABILITY, "tools/b.yaml": HANDLER + "approval: false"}
     ).items():
         stack.write(name, text)
     assert (await once_ok(stack, "shift_note", {"ward": "三区"}))["data"] == "三区 早班"

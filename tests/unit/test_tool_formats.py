@@ -1,5 +1,6 @@
 import pytest
 
+from reach.core.policy import needs_consent
 from tests.support.formats import CAPABILITY, HANDLER, HANDLER_CODE
 from tests.support.projects import load, problems
 
@@ -89,7 +90,7 @@ def test_what_a_handler_cannot_do_without_is_required(tmp_path):
 
 @pytest.mark.parametrize(
     ("visibility", "listed", "approval"),
-    [("assistant", True, False), ("assistant, user_approve", True, True), ("", False, False)],
+    [("assistant", True, None), ("assistant, user_approve", True, True), ("", False, None)],
 )
 def test_every_field_of_a_handler_file_has_its_place(tmp_path, visibility, listed, approval):
     files = {"tools/a.yaml": HANDLER.replace("assistant", visibility), **HANDLER_CODE}
@@ -104,3 +105,17 @@ def test_every_field_of_a_handler_file_has_its_place(tmp_path, visibility, liste
         },
         "required": ["ward"],
     }
+
+
+@pytest.mark.parametrize(
+    ("beside", "main", "waits"),
+    [
+        ("", "", True),
+        ("effect: read", "", False),
+        ("approval: false", "", False),
+        ("effect: read", "tools: {'*': {approval: true}}", True),
+    ],
+)
+def test_a_handler_without_user_approve_waits_as_any_tool_does(tmp_path, beside, main, waits):
+    project = load(tmp_path, main, {"tools/a.yaml": HANDLER + beside, **HANDLER_CODE})
+    assert needs_consent(project.snapshot.tools["shift_note"]) is waits

@@ -46,7 +46,6 @@ _TABLE: Table = {
     "rate_limit": ("permissions.rate_limit", None),
     "retries": ("permissions.max_retries", None),
     "listed": ("visibility", lambda words: "assistant" in words),
-    "approval": ("visibility", lambda words: "user_approve" in words),
 }
 
 
@@ -65,4 +64,8 @@ def require_what_handlers_need(draft: Draft) -> None:
 
 def read_handler_file(draft: Draft, document: Document) -> Translation:
     stated = fill(draft, document, without_nulls(document.value), ["tools"])
-    return translate(_HandlerFile, stated, _TABLE, document, [])[1]
+    parsed, tool = translate(_HandlerFile, stated, _TABLE, document, [])
+    # Its absence waives nothing: like any tool, this one then waits unless it reads.
+    if "user_approve" in (parsed.visibility or ()) and "approval" not in tool.fields:
+        tool.state("approval", True, document.place(["visibility"]))
+    return tool
