@@ -1,18 +1,20 @@
 import re
 import stat
+import time
 from fnmatch import fnmatchcase
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reach.cli.stack import edits
 from reach.contracts.snapshot import Layer
 from reach.core.keys import hash_key
 from reach.core.layer_index import LayerIndex
 from reach.core.placeholders import expand
 from reach.project.environment import read_environment
 from reach.project.loader import load_project
-from tests.support.projects import load, problems
+from tests.support.projects import load, problems, write_project
 
 SHOP = "connectors: {shop: {type: http, url: 'http://127.0.0.1:9'}}\n"
 GET = "connector: shop, request: GET /a"
@@ -29,6 +31,11 @@ GET = "connector: shop, request: GET /a"
         ("agents: {a: {}}\noperators: {a: {}}", "3: 'a' names both"),
         ("agents:\n  a: {key: same}\n  b: {key: same}", "4: 'b' has the same key as 'a'"),
         (f"tools:\n  a: {{{GET}, when: }}", "3: 'when' has no value"),
+        ("operators:\n  a: {tenant: ''}", "3: operators.a.tenant: .* at least 1 character"),
+        ("tools:\n  a: {handler: ../b.run}", "3: tools.a.handler: expected a dotted path"),
+        ("tools:\n  a: {handler: 'tools/b.py:run'}", "3: tools.a.handler: expected a dotted path"),
+        ("tools:\n  a: {handler: run}", "3: tools.a.handler: expected a dotted path"),
+        ("tools:\n  a: {request: /a}", "3: tools.a.request: expected a method and a path"),
         ("tools: [a]", "2: tools: expected each tool's name"),
         (f"tools:\n  get_call: {{{GET}}}", "3: 'get_call' is a built-in"),
         (f"tools:\n  查询: {{{GET}}}", "3: '查询' can't be a name"),
@@ -191,3 +198,40 @@ def test_words_for_another_program_stay_as_they_are_written(tmp_path):
     )
     assert child["command"] == ["run", "true", "1.10"]
     assert child["env"] | api["headers"] == {"DEBUG": "True", "MODE": "null", "X-Dry-Run": "false"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("connectors: {a: {type: openapi, spec: 'http://[a'}}", "can't be fetched"),
+        (
+            "connectors: {db: {type: sql, url: 'sqlite:///a'}}\n"
+            "tools: {a: {connector: db, sql: 'select :a', input_schema: {properties: 3}}}",
+            "invalid JSON Schema",
+        ),
+    ],
+)
+def test_a_malformed_value_is_a_problem_and_no_crash(tmp_path, text, cause):
+    [problem] = problems(tmp_path, text)
+    assert cause in problem
+
+
+def test_an_edit_that_the_loader_fails_on_leaves_the_last_good_project(
+    tmp_path, monkeypatch, capsys
+):
+    watched = edits.Edits(write_project(tmp_path, "agents: {a: {}}"))
+    monkeypatch.setattr(edits, "load_project", lambda _: 1 / 0)
+    write_project(tmp_path, "agents: {other: {}}")
+    while "last good configuration stays" not in capsys.readouterr().err:
+        assert not watched.reload()
+        time.sleep(0.05)
+    assert set(watched.project.snapshot.agents) == {"a"}
+
+
+def test_rules_in_a_linked_folder_apply(tmp_path):
+    write_project(tmp_path, "", {"common/masks.yaml": "'*': {mask: {phone: last4}}"})
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/common").symlink_to(tmp_path / "common")
+    (tmp_path / "common/circle").symlink_to(tmp_path / "tools")
+    project = load(tmp_path, f"{SHOP}tools: {{a: {{{GET}}}}}")
+    assert "phone" in project.snapshot.tools["a"].mask

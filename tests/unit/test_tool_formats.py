@@ -119,3 +119,15 @@ def test_every_field_of_a_handler_file_has_its_place(tmp_path, visibility, liste
 def test_a_handler_without_user_approve_waits_as_any_tool_does(tmp_path, beside, main, waits):
     project = load(tmp_path, main, {"tools/a.yaml": HANDLER + beside, **HANDLER_CODE})
     assert needs_consent(project.snapshot.tools["shift_note"]) is waits
+
+
+def test_a_broken_python_file_costs_no_tool_that_another_file_defines(tmp_path):
+    main = POST + (
+        "  wiki: {type: mcp, command: [serve]}\n"
+        "tools:\n"
+        "  parcel-book: {mask: {phone: last4}}\n"
+        "  look_up: {connector: wiki, remote_name: find}\n"
+        "  in_the_broken_file: {effect: read}\n"
+    )
+    project = load(tmp_path, main, {"tools/a.yaml": CAPABILITY, "tools/broken.py": "def ("})
+    assert set(project.snapshot.tools) == {"parcel-book", "look_up"}

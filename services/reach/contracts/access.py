@@ -72,7 +72,7 @@ class Agent(Model):
     roles: Words = []
     domains: Words = []
     actions: Words = []
-    tenant: str | None = None
+    tenant: str | None = Field(None, min_length=1)
     acts_for: Literal["any"] | None = None
     # Its MCP client puts questions to the person at the keyboard, whose answer then counts.
     speaks_for_user: bool = False
@@ -88,7 +88,7 @@ class Agent(Model):
 class Operator(Model):
     key: str | None = None
     can: list[Right] = []
-    tenant: str | None = None
+    tenant: str | None = Field(None, min_length=1)
 
 
 class Claims(Model):
@@ -112,7 +112,7 @@ class Issuer(Model):
     claims: Claims = Claims()
     # Every token is this agent's, or this tenant's, whatever its claims say.
     agent: str | None = None
-    tenant: str | None = None
+    tenant: str | None = Field(None, min_length=1)
     # The agents that a token's claim may name.
     agents: Words = ["*"]
 

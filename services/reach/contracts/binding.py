@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from reach.contracts.custom_binding import CustomConnector
+from reach.contracts.custom_binding import DOTTED_PATH, CustomConnector
 from reach.contracts.http import HttpBinding, HttpConnector, OpenApiConnector
 from reach.contracts.mcp_binding import McpBinding, McpConnector
 from reach.contracts.names import POOL_PATTERN
@@ -21,7 +21,7 @@ class Binding(HttpBinding, McpBinding, SqlBinding):
     """The part of a tool that says what runs."""
 
     connector: str | None = None
-    handler: str | None = None
+    handler: str | None = Field(None, pattern=DOTTED_PATH)
     # Its deadline is a day, unless it states a shorter one.
     long_running: bool = False
     pool: str = Field("default", pattern=POOL_PATTERN)

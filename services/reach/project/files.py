@@ -32,7 +32,12 @@ def user_cache() -> Path:
 def tool_files(folder: Path, *suffixes: str) -> list[Path]:
     """Hidden files and folders are left out: editors keep their drafts there."""
     found: list[Path] = []
-    for parent, folders, names in os.walk(folder / "tools"):
+    visited: set[str] = set()
+    for parent, folders, names in os.walk(folder / "tools", followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
         found += (
             Path(parent, name)

@@ -70,8 +70,6 @@ def _faults(name: str, fields: dict[str, Any]) -> list[str]:
 
 def set_aside_orphans(draft: Draft) -> None:
     """Rules for a function that could not be read must not stop the project from loading."""
-    for layer in draft.layers if draft.lacks_functions else ():
-        name = layer.pattern
-        is_rule = {"connector", "request", "handler"}.isdisjoint(layer.fields)
-        if is_rule and name in draft.places and name not in draft.implied:
-            draft.broken.add(name)
+    if draft.lacks_functions:
+        connected = {layer.pattern for layer in draft.layers if "connector" in layer.fields}
+        draft.broken |= draft.entered - draft.defined - connected - draft.implied.keys()

@@ -21,13 +21,13 @@ def tool_faults(
 ) -> Iterator[Fault]:
     """An importer has checked its own schemas and paths, so only those stated over them are."""
     yield from _binding_faults(tool, connectors)
-    if (connector := connectors.get(tool.connector or "")) and connector.type == "sql":
-        yield from query_faults(tool, connector)
     for field in ("input_schema", "returns"):
         is_new = field in tool.origins or not is_imported
         if is_new and (cause := schema_fault(getattr(tool, field))):
             yield field, f"has an invalid JSON Schema in `{field}`: {cause}."
             return
+    if (connector := connectors.get(tool.connector or "")) and connector.type == "sql":
+        yield from query_faults(tool, connector)
     if tool.input_schema.get("type", "object") != "object":
         yield "input_schema", "takes named arguments, so its `input_schema` has `type: object`."
     elif not is_imported or tool.origins:

@@ -13,6 +13,16 @@ from reach.project.problems import ProjectError
 
 M = TypeVar("M", bound=BaseModel)
 
+# What the keys that have a pattern take, in words.
+_FORMS = {
+    **dict.fromkeys(("handler", "class"), "a dotted path from the project folder, such as a.b.name"),
+    **dict.fromkeys(("url", "jwks_url", "public_url"), "a URL that starts with http:// or https://"),
+    "request": "a method and a path without spaces, such as GET /orders/{id}",
+    "endpoint": "a URL, or a path that starts with /",
+    "pool": "a name of letters, digits, '_' and '-'",
+    "tenant_setting": "a name with a dot, such as app.tenant",
+}
+
 
 def checked(model: type[M], value: Any, document: Document, trail: Trail = ()) -> M:
     """`value` is what the document has at `trail`. No message repeats a value."""
@@ -63,6 +73,8 @@ def _cause(model: type[BaseModel], fault: ErrorDetails, where: Trail) -> str:
             return f"'type' is missing in {path}."
         case "union_tag_invalid":
             return f"{path}: unknown type '{context['tag']}'. Use {context['expected_tags']}."
+        case "string_pattern_mismatch" if form := _FORMS.get(str(where[-1])):
+            return f"{path}: expected {form}."
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"{path}: expected keys with values."
     message = fault["msg"].removeprefix("Value error, ").rstrip(".")

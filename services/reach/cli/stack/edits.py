@@ -1,6 +1,7 @@
 """Notices edits to a project, and loads each once it is saved whole."""
 
 import time
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from reach.project.problems import Problem, ProjectError
 # Many editors empty a file, then write it. Files must be left alone this long before they count.
 _QUIET_SECONDS = 0.25
 _EMPTY_SECONDS = 1.0
+_STAYS = "The last good configuration stays."
 
 
 class Edits:
@@ -38,7 +40,11 @@ class Edits:
         except ProjectError as error:
             self._loaded = self._seen
             self._watch([*self.project.files, *error.files])
-            say(f"{error}\nThe last good configuration stays.")
+            say(f"{error}\n{_STAYS}")
+            return False
+        except Exception:  # a fault of the loader's own must not end the stack
+            self._loaded = self._seen
+            say(f"{traceback.format_exc()}The edit can't be read. {_STAYS}")
             return False
         if self._stamp() != self._seen:
             return False  # a file changed while it was being read

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from reach.contracts.access import Rate
+from reach.contracts.custom_binding import DOTTED_PATH
 from reach.contracts.model import Model, Schema, Words
 from reach.core.bare_schemas import object_schema
 from reach.core.signatures import requiring
@@ -33,7 +34,7 @@ class _HandlerFile(Model):
     name: str
     description: str | None = None
     input_schema: Schema | None = None
-    handler: str
+    handler: str = Field(pattern=DOTTED_PATH)
     permissions: _Permissions | None = None
     visibility: list[Literal["assistant", "user_approve"]] | None = None
 

@@ -41,8 +41,8 @@ def fetch_if_due(url: str, copy: Path) -> bytes | None:
     if is_reload and time.monotonic() - _asked_at[copy] < _FRESH_SECONDS:
         return None
     _asked_at[copy] = time.monotonic()
-    request = Request(url, headers={"Accept": "application/json, application/yaml, */*"})
     try:
+        request = Request(url, headers={"Accept": "application/json, application/yaml, */*"})
         seconds = _RELOAD_SECONDS if is_reload else _FIRST_SECONDS
         with build_opener(_SameHost).open(request, timeout=seconds) as answer:
             return bytes(answer.read(MAX_OPENAPI_BYTES + 1))
