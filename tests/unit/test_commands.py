@@ -3,8 +3,12 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+import pytest
+
 from reach.cli import commands
 from reach.cli.main import COMMANDS
+from reach.cli.stack.contact import server_faults, without_password
+from reach.runtime.settings import Settings
 
 
 def test_every_command_is_offered():
@@ -23,3 +27,23 @@ def test_the_help_loads_no_library():
 def test_the_version_is_the_packages():
     done = subprocess.run([sys.executable, "-m", "reach", "--version"], capture_output=True)
     assert done.stdout.decode() == f"reach {version('agent-reach')}\n"
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("tls://me:hush@a:1,b:2?ca_file=/home/me@work/ca.pem", "tls://a:1,b:2"),
+        ("nats://me:hush@a:1,nats://me:hush@b:2", "nats://a:1,nats://b:2"),
+        ("redis://:hush/hush,hush?hush@a:1/0", "redis://a:1/0"),
+        ("me:hush@a:1", "a:1"),
+    ],
+)
+def test_a_servers_address_is_shown_without_its_password(url, shown):
+    assert without_password(url) == shown
+
+
+def test_a_password_that_breaks_its_url_is_named_and_not_quoted(tmp_path):
+    urls = (f"{scheme}://me:hush/hush@a.test:1" for scheme in ("nats", "redis"))
+    faults = server_faults(Settings(*urls, tmp_path, tmp_path))
+    assert ["Percent-encode" in fault for fault in faults.values()] == [True, True]
+    assert "hush" not in str(faults)

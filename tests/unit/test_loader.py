@@ -1,3 +1,4 @@
+import json
 import re
 import stat
 import time
@@ -235,3 +236,15 @@ def test_rules_in_a_linked_folder_apply(tmp_path):
     (tmp_path / "common/circle").symlink_to(tmp_path / "tools")
     project = load(tmp_path, f"{SHOP}tools: {{a: {{{GET}}}}}")
     assert "phone" in project.snapshot.tools["a"].mask
+
+
+def test_a_password_with_a_slash_and_a_header_in_a_command_are_secrets_too(tmp_path):
+    connectors = {
+        "a": {"type": "sql", "url": "postgresql://me:hush/hush+1@db.test:5432/shop"},
+        "b": {"type": "mcp", "command": ["proxy", "--header", "Authorization: Bearer hush"]},
+        "c": {"type": "mcp", "command": ["proxy", "-H", "X-Api-Key: hush"]},
+    }
+    snapshot = load(tmp_path, json.dumps({"connectors": connectors})).to_publish()
+    assert "hush" not in snapshot.model_dump_json()
+    stored = snapshot.model_dump(exclude_unset=True)["connectors"]
+    assert expand(stored, read_environment(tmp_path)) == connectors

@@ -15,9 +15,12 @@ from reach.project.documents import Trail
 _SECRET_WORD = r"(?:key|token|secret|password|passwd|pwd|signature|sig|credentials?|authorization)"
 _is_secret_field = re.compile(rf"(.*_)?{_SECRET_WORD}").fullmatch
 _is_secret_flag = re.compile(rf"--?[\w-]*{_SECRET_WORD}", re.IGNORECASE).fullmatch
-# A URL's password, or its user where it has none, and the value in such as `?api_key=...`.
+# Each alternative is what leads up to a secret, and the secret.
 _EMBEDDED = re.compile(
-    rf"(://[^/:@\s]*:)([^/\s]+)(?=@)|(https?://)([^/:@\s]+)(?=@)|({_SECRET_WORD}=)([^&#;\s]+)",
+    r"(://[^/:@\s]*:)([^/\s]+|(?!\d+/|\$\{)[^@\s]+)(?=@)"  # a URL's password, which may hold a slash
+    r"|(https?://)([^/:@\s]+)(?=@)"  # its user, where it has no password
+    rf"|({_SECRET_WORD}=)([^&#;\s]+)"  # ?api_key=...
+    rf"|({_SECRET_WORD}: +|authorization:)(.+)",  # a header among a command's words
     re.IGNORECASE,
 )
 # In these sections the second step of a trail is a name that the user chose, not a field.

@@ -20,7 +20,12 @@ _LASTING_REDIS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-polic
 
 
 def without_password(url: str) -> str:
-    return re.sub(r"(^|://|,)[^/,]*@", r"\1", url).partition("?")[0]
+    """Also of one in which `/`, `,` or `?` was not percent-encoded."""
+    return ",".join(re.sub(r"^(\s*\w+://)?.*@", r"\1", server) for server in _servers(url))
+
+
+def _servers(url: str) -> list[str]:
+    return re.split(r",(?=\s*\w+://)", re.sub(r"\?\w+=.*", "", url))
 
 
 def require_urls(settings: Settings, *servers: str) -> None:
@@ -42,11 +47,18 @@ def require_working(settings: Settings) -> None:
 def server_faults(settings: Settings) -> dict[str, str]:
     """For `nats` and `redis`, where the settings name a server that can't be used."""
     faults = {}
-    if (url := settings.nats_url) and (fault := asyncio.run(_nats_fault(url))):
+    if (url := settings.nats_url) and (fault := _url_fault(url) or asyncio.run(_nats_fault(url))):
         faults["nats"] = f"NATS at {without_password(url)} (REACH_NATS_URL): {fault}"
-    if (url := settings.redis_url) and (fault := _redis_fault(url)):
+    if (url := settings.redis_url) and (fault := _url_fault(url) or _redis_fault(url)):
         faults["redis"] = f"Redis at {without_password(url)} (REACH_REDIS_URL): {fault}"
     return faults
+
+
+def _url_fault(url: str) -> str | None:
+    """The libraries would take a part of such a password for the port, and quote it."""
+    if any(re.search(r"://.*[/?#].*@", server) for server in _servers(url)):
+        return "Percent-encode the `/`, `?` and `#` in its password."
+    return None
 
 
 async def _nats_fault(url: str) -> str | None:
