@@ -25,25 +25,22 @@ _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _UNITS = {
     **dict.fromkeys(("分钟", "分鐘"), "minute"),
     **dict.fromkeys(("小时", "小時", "钟头"), "hour"),
-    **dict.fromkeys(("天", "日"), "day"),
+    "天": "day",
     **dict.fromkeys(("周", "週", "星期", "礼拜"), "week"),
-    "月": "month",
+    **dict.fromkeys(("个月", "個月"), "month"),
     "年": "year",
 }
 _YEARS = {"前": -2, "去": -1, "今": 0, "明": 1, "后": 2}
 
 _SPAN = r"(?P<count>\d{1,4}) ?(?P<unit>minute|hour|day|week|month|year)s?"
+# 2024年以后, 3月前 and 15日前 are no spans: they mean after that year, before March and by the 15th.
+_CHINESE_SPAN = rf"(?P<count>\d{{1,3}}) ?[个個]?(?P<unit>{'|'.join(_UNITS)})[以之]?"
 _SPANS = (
     (-1, re.compile(rf"{_SPAN} ago")),
     (1, re.compile(rf"in {_SPAN}")),
     (1, re.compile(rf"{_SPAN} (?:from now|from today)")),
-    *(
-        (
-            sign,
-            re.compile(rf"(?P<count>\d{{1,4}}) ?[个個]?(?P<unit>{'|'.join(_UNITS)})[以之]?{end}"),
-        )
-        for sign, end in ((-1, "前"), (1, "后"))
-    ),
+    (-1, re.compile(rf"{_CHINESE_SPAN}前")),
+    (1, re.compile(rf"{_CHINESE_SPAN}后")),
 )
 _YEAR, _MONTH, _NAME = r"(?P<year>[1-9]\d{3})", r"(?P<month>\d\d?)", r"(?P<month>[a-z]{3,9})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"

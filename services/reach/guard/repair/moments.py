@@ -43,6 +43,8 @@ def _clock(parts: dict[str, str]) -> time | None:
         hour %= 12
     elif half and (hour == 12 or (half == "晚上" and hour < 5)):
         return None  # noon or midnight, this day or the next
+    elif not half and hour and len(parts["hour"]) == 1 and not parts["day"][-1].isdecimal():
+        return None  # in speech, "tomorrow at 3:00" is as likely in the afternoon
     if half in _AFTERNOON and hour < 12:
         hour += 12
     minute = (parts["minute"] or "0").replace("半", "30").zfill(2)
