@@ -185,3 +185,17 @@ async def test_the_door_refuses_in_words_and_goes_on(stack, body, who, status, c
 async def test_three_routes_need_no_key(stack, path):
     async with stack.session.get(stack.url + path) as response:
         assert response.status == 200
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "says"),
+    [
+        ("POST", "/v1/execute", 404, "nothing at /v1/execute"),
+        ("GET", "/v1/exec", 405, "takes POST, not GET"),
+        ("PUT", "/v1/admin/tools/echo", 405, "takes GET, PATCH, not PUT"),
+    ],
+)
+async def test_an_unknown_path_or_method_is_answered_in_json(stack, method, path, status, says):
+    got, result = await stack.http(method, path)
+    assert (got, result["ok"]) == (status, False)
+    assert says in result["error_msg"]

@@ -40,6 +40,20 @@ def _bound(
     return handle
 
 
+async def _no_route(request: web.Request) -> web.Response:
+    offers = [await resource.resolve(request) for resource in request.app.router.resources()]
+    allowed = ", ".join(sorted({m for found, methods in offers if not found for m in methods}))
+    path = request.path[:200]
+    if not allowed:
+        message = f"There is nothing at {path}. /openapi.json lists the routes."
+        return error_response(ReachError(Code.NOT_FOUND, message))
+    message = f"{path} takes {allowed}, not {request.method}."
+    response = error_response(ReachError(Code.BAD_REQUEST, message))
+    response.set_status(405)
+    response.headers["Allow"] = allowed
+    return response
+
+
 async def start(worker: Worker) -> None:
     door = Door(worker)
     await door.courier.start()
@@ -50,6 +64,7 @@ async def start(worker: Worker) -> None:
     await app[ENDPOINT].start()
     for route in all_routes():
         app.router.add_route(route.method, route.path, _bound(door, route.handler, failed))
+    app.router.add_route("*", "/{path:.*}", _no_route)
     runner = web.AppRunner(
         app,
         access_log=None,
