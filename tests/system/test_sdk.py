@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
+from aiohttp import web
 
-from reach import AsyncClient, Client, ReachError
+from reach import Approvals, AsyncClient, Client, ReachError
 from tests.support.stack import Stack, eventually, key_of
 
 
@@ -199,3 +200,26 @@ async def test_an_unknown_path_or_method_is_answered_in_json(stack, method, path
     got, result = await stack.http(method, path)
     assert (got, result["ok"]) == (status, False)
     assert says in result["error_msg"]
+
+
+@pytest.mark.parametrize(("seconds", "code"), [(60, "ok"), (0, "needs_approval")])
+async def test_an_outage_while_waiting_is_not_taken_for_the_calls_failure(seconds, code):
+    answers = [("needs_approval", "held"), ("unavailable", "the-waiting"), ("ok", "held")]
+
+    class Scripted:
+        async def send(self, *_):
+            code, call_id = answers.pop(0)
+            return json.dumps({"ok": code == "ok", "code": code, "call_id": call_id}).encode()
+
+    assert (await AsyncClient.over(Scripted()).call_and_wait("save", {}, seconds)).code == code
+
+
+@pytest.mark.parametrize("status", [200, 302, 404])
+async def test_an_operators_command_at_a_strangers_address_says_so(upstream, status):
+    async def answer(_):
+        return web.json_response(["hello"], status=status, headers={"Location": "/elsewhere"})
+
+    upstream.handlers["/v1/admin/approvals/a"] = answer
+    with pytest.raises(ReachError, match=upstream.url):
+        await asyncio.to_thread(Approvals(upstream.url, "key").decide, "a", True)
+    assert not upstream.requests("/elsewhere")

@@ -1,12 +1,14 @@
 """The operators' HTTP API, for the command line."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from http.client import HTTPResponse, IncompleteRead
+from contextlib import contextmanager, suppress
+from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
+
+import msgspec
 
 from reach.client.address import find_operator_key, find_url
 from reach.contracts import wire
@@ -15,6 +17,13 @@ from reach.contracts.limits import MIB
 from reach.contracts.messages import Result
 
 T = TypeVar("T")
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """The library would take the key along to any host, and turn a POST into a GET."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
 
 
 class Admin:
@@ -70,13 +79,15 @@ class Admin:
             method=method,
         )
         try:
-            with build_opener(ProxyHandler({})).open(request) as response:
+            with build_opener(ProxyHandler({}), _NoRedirects).open(request) as response:
                 yield response
         except HTTPError as error:
-            if error.headers.get_content_type() == "application/json":
+            with suppress(msgspec.DecodeError):
                 wire.decode(error.read(), Result).unwrap()
             raise ReachError(Code.UNAVAILABLE, f"{self._url} answered {error}.") from None
         except IncompleteRead:
             raise ReachError(Code.UNAVAILABLE, f"The answer of {self._url} broke off.") from None
-        except OSError as error:
+        except msgspec.DecodeError:
+            raise ReachError(Code.UNAVAILABLE, f"{self._url} is no gateway.") from None
+        except (OSError, HTTPException) as error:
             raise ReachError(Code.UNAVAILABLE, f"Can't reach {self._url}: {error}.") from None

@@ -29,6 +29,8 @@ Args = dict[str, Any] | str | None
 
 # Proxies commonly drop a request that has been silent for a minute.
 _LONGEST_WAIT_SECONDS = 50
+_AFTER_OUTAGE_SECONDS = 0.5
+_LOST_CONTACT = (Code.UNAVAILABLE, Code.OUTCOME_UNKNOWN)
 
 
 class Options(TypedDict, total=False):
@@ -90,14 +92,20 @@ class AsyncClient:
     async def wait(
         self, call_id: str, /, seconds: float = 60, **options: Unpack[Options]
     ) -> Result:
-        """A call's result, or its state if it is still open after so many seconds."""
+        """A call's result, or its state if it is still open after so many seconds.
+
+        It waits through an outage. A Result with another `call_id` is about the waiting itself.
+        """
         until = time.monotonic() + seconds
         while True:
             left = min(max(until - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)
             args = {"call_id": call_id, "wait_ms": math.ceil(left * 1000)}
             result = await self.call("get_call", args, **options)
-            if result.final or time.monotonic() >= until:
+            is_cut_off = result.call_id != call_id and result.code in _LOST_CONTACT
+            if (result.final and not is_cut_off) or time.monotonic() >= until:
                 return result
+            if is_cut_off:
+                await asyncio.sleep(_AFTER_OUTAGE_SECONDS)
 
     async def call_and_wait(
         self, tool: str, args: Args = None, seconds: float = 86_400, **options: Unpack[Options]
@@ -107,7 +115,10 @@ class AsyncClient:
         if result.final or result.call_id is None:
             return result
         options["call_id"] = None
-        return await self.wait(result.call_id, seconds, **options)
+        awaited = await self.wait(result.call_id, seconds, **options)
+        # Unless it is known to be lost, a call whose outcome could not be read may yet run.
+        is_known = awaited.call_id == result.call_id or awaited.code is Code.NOT_FOUND
+        return awaited if is_known else result
 
     async def cancel(self, call_id: str, /, **options: Unpack[Options]) -> Result:
         return await self.call("cancel_call", {"call_id": call_id}, **options)

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
+from http.client import HTTPException
 from typing import Literal, NamedTuple
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
@@ -104,6 +105,6 @@ def _readiness(url: str) -> Finding:
         build_opener(ProxyHandler({})).open(f"{url.rstrip('/')}/readyz", timeout=5).close()
     except HTTPError as error:
         return Finding("fail", "stack", f"{url} is not ready: {error.read(300).decode('latin-1')}")
-    except OSError as error:
+    except (OSError, HTTPException, ValueError) as error:
         return Finding("fail", "stack", f"Can't reach {url}: {error}")
     return Finding("ok", "stack", f"Ready at {url}")
