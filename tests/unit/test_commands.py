@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 
 from reach.cli import commands
+from reach.cli.commands import rules
 from reach.cli.main import COMMANDS
 from reach.cli.stack.contact import server_faults, without_password
 from reach.runtime.settings import Settings
@@ -47,3 +48,16 @@ def test_a_password_that_breaks_its_url_is_named_and_not_quoted(tmp_path):
     faults = server_faults(Settings(*urls, tmp_path, tmp_path))
     assert ["Percent-encode" in fault for fault in faults.values()] == [True, True]
     assert "hush" not in str(faults)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("roles=[no, on, 010]", ["no", "on", "010"]),
+        ("mask={no: redact}", {"no": "redact"}),
+        ("cache=off", False),
+        ("state=", None),
+    ],
+)
+def test_a_runtime_rule_is_read_as_reach_yaml_would_be(text, value):
+    assert rules._setting(text)[1] == value

@@ -45,7 +45,18 @@ def say(message: str) -> None:
 
 def log_as(name: str) -> None:
     logging.basicConfig(format=f"%(asctime)s {name}: %(message)s", datefmt="%H:%M:%S", force=True)
-    logging.getLogger("reach").setLevel(os.environ.get("REACH_LOG", "info").upper())
+    try:
+        logging.getLogger("reach").setLevel((os.environ.get("REACH_LOG") or "info").upper())
+    except ValueError:
+        raise CommandError("REACH_LOG is one of debug, info, warning and error.") from None
+
+
+def as_json(value: object) -> str:
+    return wire.encode(value).decode()
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else as_json(value)
 
 
 def print_json(value: object) -> None:
@@ -77,6 +88,22 @@ def add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="the project folder"
     )
+
+
+def add_dir(parser: argparse.ArgumentParser) -> None:
+    """For a command whose first argument is something else."""
+    parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
+
+
+def add_identity(parser: argparse.ArgumentParser) -> None:
+    for name in ("user", "tenant", "session"):
+        parser.add_argument(f"--{name}", f"--{name}-id", dest=f"{name}_id")
+
+
+def port_number(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("expected a number from 0 to 65535")
+    return int(text)
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:

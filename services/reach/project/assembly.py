@@ -15,6 +15,7 @@ from reach.project.draft import Draft
 from reach.project.names import tool_name_fault
 from reach.project.problems import Problem, ProjectError
 from reach.project.tool_checks import tool_faults
+from reach.project.validation import tool_causes
 
 # Only so many problems get a suggestion, for which every name is compared.
 _MOST_HINTS = 20
@@ -73,7 +74,7 @@ def _build(draft: Draft, name: str, layers: list[Layer]) -> Tool:
     try:
         return build_tool(name, draft.implied.get(name, {}), layers)
     except ValidationError as error:
-        causes = (".".join(map(str, [name, *f["loc"]])) + f": {f['msg']}." for f in error.errors())
+        causes = tool_causes(name, error)
         raise ProjectError(*(Problem(place, cause) for cause in causes)) from None
 
 

@@ -15,6 +15,7 @@ from reach.project.names import tool_name_fault
 from reach.project.problems import Problem
 from reach.project.python_tools import find_python_tools
 from reach.project.user_code import split_path
+from reach.project.validation import tool_causes
 
 
 def import_functions(draft: Draft) -> None:
@@ -63,7 +64,7 @@ def _faults(name: str, fields: dict[str, Any]) -> list[str]:
     try:
         entry = ToolEntry.model_validate(fields)
     except ValidationError as error:
-        return [".".join(map(str, [name, *f["loc"]])) + f": {f['msg']}." for f in error.errors()]
+        return tool_causes(name, error)
     cause = schema_fault(entry.input_schema)
     return [f"'{name}' has an invalid JSON Schema: {cause}."] if cause else []
 

@@ -15,8 +15,12 @@ M = TypeVar("M", bound=BaseModel)
 
 # What the keys that have a pattern take, in words.
 _FORMS = {
-    **dict.fromkeys(("handler", "class"), "a dotted path from the project folder, such as a.b.name"),
-    **dict.fromkeys(("url", "jwks_url", "public_url"), "a URL that starts with http:// or https://"),
+    **dict.fromkeys(
+        ("handler", "class"), "a dotted path from the project folder, such as a.b.name"
+    ),
+    **dict.fromkeys(
+        ("url", "jwks_url", "public_url"), "a URL that starts with http:// or https://"
+    ),
     "request": "a method and a path without spaces, such as GET /orders/{id}",
     "endpoint": "a URL, or a path that starts with /",
     "pool": "a name of letters, digits, '_' and '-'",
@@ -38,6 +42,11 @@ def checked(model: type[M], value: Any, document: Document, trail: Trail = ()) -
         raise ProjectError(
             *(document.problem(at, cause) for at, cause in causes.items() if at not in outer)
         ) from None
+
+
+def tool_causes(name: str, error: ValidationError) -> list[str]:
+    """For a tool whose fields come from several places, or from code."""
+    return [".".join(map(str, [name, *f["loc"]])) + f": {f['msg']}." for f in error.errors()]
 
 
 def written_trail(value: Any, fault: ErrorDetails) -> list[str | int]:

@@ -2,7 +2,7 @@ import argparse
 
 import msgspec
 
-from reach.cli.terminal import add_json, print_json, print_table, printable, say
+from reach.cli.terminal import add_json, as_json, clipped, print_json, print_table, printable, say
 from reach.client.approvals import Approvals
 from reach.contracts import wire
 from reach.contracts.approvals import Approval
@@ -49,18 +49,18 @@ def _print_list(waiting: list[Approval]) -> None:
         say("No call waits for approval.")
         return
     rows = [
-        [a.approval_id, a.agent, a.tenant_id, a.user_id, a.tool, _short(a.reason), _arguments(a)]
+        [a.approval_id, a.agent, a.tenant_id, a.user_id, a.tool, _reason(a), _arguments(a)]
         for a in waiting
     ]
     print_table(["ID", "AGENT", "TENANT", "USER", "TOOL", "REASON", "ARGUMENTS"], rows)
 
 
-def _short(text: str | None) -> str | None:
-    return f"{text[:60]}…" if text and len(text) > 60 else text
+def _reason(approval: Approval) -> str:
+    return clipped(approval.reason or "", 60)
 
 
 def _arguments(approval: Approval) -> str:
-    text = visible(wire.encode(approval.args).decode())
+    text = visible(as_json(approval.args))
     return text if len(text) <= 300 else f"({len(text)} characters: see `reach approvals show`)"
 
 

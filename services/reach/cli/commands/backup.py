@@ -7,7 +7,7 @@ from reach.cli.backup.servers import failing_as, of_running_stack, started_serve
 from reach.cli.services import settings_for
 from reach.cli.stack.contact import require_working
 from reach.cli.stack.files import FORMAT_FILE, lock_data, running_supervisor
-from reach.cli.terminal import CommandError, add_data, add_json, print_json, say
+from reach.cli.terminal import CommandError, add_data, add_dir, add_json, print_json, say
 from reach.contracts.subjects import AUDIT_STREAM
 from reach.project.loader import load_project
 from reach.runtime.sent_log import SentLog
@@ -16,7 +16,7 @@ from reach.runtime.settings import Settings
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a new file, such as monday.zip")
-    parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
+    add_dir(parser)
     add_data(parser)
     add_json(parser)
 

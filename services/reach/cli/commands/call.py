@@ -3,9 +3,16 @@ import sys
 
 from msgspec.structs import astuple
 
-from reach.cli.terminal import add_agent, add_json, print_json, printable, say
+from reach.cli.terminal import (
+    add_agent,
+    add_identity,
+    add_json,
+    as_json,
+    print_json,
+    printable,
+    say,
+)
 from reach.client.synchronous import Client
-from reach.contracts import wire
 from reach.contracts.messages import Result
 
 
@@ -16,8 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
     for name in ("call-id", "trace-id", "reason"):
         parser.add_argument(f"--{name}")
-    for name in ("session", "user", "tenant"):
-        parser.add_argument(f"--{name}", f"--{name}-id", dest=f"{name}_id")
+    add_identity(parser)
     parser.add_argument("--timeout-ms", type=int)
     parser.add_argument("--max-tokens", type=int, help="0 asks for the whole result")
     parser.add_argument("--async", dest="is_async", action="store_true", help="don't wait for it")
@@ -39,14 +45,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _print(result: Result) -> None:
     for path, before, after in map(astuple, result.meta.repairs):
-        say(printable(f"repaired {path or 'the text'}: {_json(before)} -> {_json(after)}"))
+        say(printable(f"repaired {path or 'the text'}: {as_json(before)} -> {as_json(after)}"))
     for warning in result.meta.warnings:
         say(printable(f"warning: {warning}"))
     if result.ok:
         print_json(result.data)
     else:
         say("\n".join(map(printable, f"{result.code}: {result.error_msg}".splitlines())))
-
-
-def _json(value: object) -> str:
-    return wire.encode(value).decode()

@@ -12,7 +12,7 @@ from reach.cli.demo.scenes import SCENES
 from reach.cli.demo.shop import Shop
 from reach.cli.demo.stage import Stage
 from reach.cli.stack.launch import scratch_stack
-from reach.cli.terminal import say
+from reach.cli.terminal import port_number, say
 from reach.client.admin import Admin
 from reach.client.asynchronous import AsyncClient
 from reach.project.environment import read_environment
@@ -25,7 +25,9 @@ _OWN_VARIABLES = ("REACH_", "SHOP_", "SUPPORT_KEY", "ONCALL_KEY")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stay", action="store_true", help="keep it running, until Ctrl-C")
-    parser.add_argument("--port", type=int, default=0, help="the HTTP port; by default a free one")
+    parser.add_argument(
+        "--port", type=port_number, default=0, help="the HTTP port; by default a free one"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,9 +2,18 @@ import argparse
 import os
 from pathlib import Path
 
-from reach.cli.terminal import add_json, clipped, print_json, print_table, printable, say
+from reach.cli.terminal import (
+    add_identity,
+    add_json,
+    as_json,
+    as_text,
+    clipped,
+    print_json,
+    print_table,
+    printable,
+    say,
+)
 from reach.client.admin import Admin
-from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.explanations import Explanation, Question, Reach, ReachMap
 
@@ -22,8 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("agent")
     parser.add_argument("tool", nargs="?", help="without one, the agent's whole reach is shown")
     parser.add_argument("args", nargs="?", help="the arguments, as JSON")
-    for name in ("user", "tenant", "session"):
-        parser.add_argument(f"--{name}", f"--{name}-id", dest=f"{name}_id")
+    add_identity(parser)
     add_json(parser)
 
 
@@ -70,7 +78,7 @@ def _print_reach(reach: list[Reach]) -> None:
 def _setting(value: object) -> str:
     if value in (None, [], {}):
         return "-"
-    return clipped(value if isinstance(value, str) else wire.encode(value).decode(), 40)
+    return clipped(as_text(value), 40)
 
 
 def _print_explanation(found: Explanation) -> None:
@@ -78,4 +86,4 @@ def _print_explanation(found: Explanation) -> None:
     print_table(["RULE", "SETTING", "SET AT", "VERDICT", "WHY"], rows)
     print(f"\n{found.verdict}: {found.agent} {_CONCLUSIONS[found.verdict]} {found.tool}.")
     if found.repairs:
-        print(printable(f"The repaired arguments are {wire.encode(found.args).decode()}"))
+        print(printable(f"The repaired arguments are {as_json(found.args)}"))

@@ -1,8 +1,7 @@
 import argparse
 import os
-from pathlib import Path
 
-from reach.cli.terminal import CommandError, add_json, print_json, say
+from reach.cli.terminal import CommandError, add_dir, add_json, print_json, say
 from reach.contracts.names import did_you_mean
 from reach.core.keys import new_key
 from reach.core.placeholders import PLACEHOLDER
@@ -13,7 +12,7 @@ from reach.project.names import name_fault
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help="an agent or an operator; an earlier key stops working")
-    parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
+    add_dir(parser)
     parser.add_argument("--show", action="store_true", help="print the new key")
     add_json(parser)
 

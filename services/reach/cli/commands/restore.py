@@ -16,7 +16,7 @@ from reach.cli.services import settings_for
 from reach.cli.stack.contact import require_working
 from reach.cli.stack.files import RESTORING_FILE, lock_data
 from reach.cli.stack.whole_project import load_whole_project
-from reach.cli.terminal import CommandError, add_data, add_json, print_json, say
+from reach.cli.terminal import CommandError, add_data, add_dir, add_json, print_json, say
 from reach.project.files import write_private
 from reach.project.loader import Project
 from reach.runtime.sent_log import SentLog
@@ -28,7 +28,7 @@ _STORES = ("nats", "redis", KEY_FILE, ANCHOR_FILE, *(INDEX_FILE + x for x in (""
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="what `reach backup` wrote")
-    parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
+    add_dir(parser)
     add_data(parser)
     parser.add_argument(
         _FORGET, action="store_true", help="go on without the record of writes since the backup"

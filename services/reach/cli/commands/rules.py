@@ -1,12 +1,12 @@
 import argparse
+import os
 from typing import Any
 from urllib.parse import quote
 
-import yaml
-
-from reach.cli.terminal import CommandError, add_json, print_json, print_table, say
+from reach.cli.terminal import CommandError, add_json, as_text, print_json, print_table, say
 from reach.client.admin import Admin
-from reach.contracts import wire
+from reach.project.problems import ProjectError
+from reach.project.yaml_reader import YamlReader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,24 +36,21 @@ def run(args: argparse.Namespace) -> int:
 
 def _setting(text: str) -> tuple[str, Any]:
     rule, sign, value = text.partition("=")
-    if not sign:
+    if not sign or not rule.isidentifier():
         raise CommandError(f"Write '{text}' as RULE=VALUE, such as state=maintenance.")
     # CEL and a prompt are text, whatever YAML would make of their signs.
     if rule in ("when", "approval", "approval_prompt") and value.lower() not in ("true", "false"):
         return rule, value or None
     try:
-        return rule, yaml.safe_load(value)
-    except yaml.YAMLError:
+        [read] = YamlReader(os.fsencode(f"{rule}: {value}"), rule, strict=True).read().values()
+    except (ProjectError, ValueError):
         raise CommandError(f"The value of {rule} is not valid YAML: {value}") from None
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else wire.encode(value).decode()
+    return rule, read
 
 
 def _print_rules(tool: dict[str, Any]) -> None:
     rows = [
-        [rule, _text(value), tool["origins"].get(rule, "default")]
+        [rule, as_text(value), tool["origins"].get(rule, "default")]
         for rule, value in sorted(tool["rules"].items())
         if rule in tool["origins"] or value not in (None, [], {})
     ]
@@ -62,7 +59,7 @@ def _print_rules(tool: dict[str, Any]) -> None:
 
 def _print_overrides(tools: list[dict[str, Any]]) -> None:
     rows = [
-        [tool["name"], rule, _text(set_as["value"]), set_as["operator"], set_as["time"][:19]]
+        [tool["name"], rule, as_text(set_as["value"]), set_as["operator"], set_as["time"][:19]]
         for tool in tools
         for rule, set_as in tool["overrides"].items()
     ]

@@ -2,9 +2,8 @@ import argparse
 from typing import Any
 from urllib.parse import quote
 
-from reach.cli.terminal import add_json, print_json, print_table, printable
+from reach.cli.terminal import add_json, as_json, print_json, print_table, printable
 from reach.client.admin import Admin
-from reach.contracts import wire
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _print_servers(servers: list[dict[str, Any]]) -> None:
     rows = [[one["connector"], len(one["tools"]), one["error"] or "up"] for one in servers]
-    print_table(("server", "tools", "state"), rows)
+    print_table(("SERVER", "TOOLS", "STATE"), rows)
     for server in servers:
         for tool, cause in server["withheld"].items():
             print(f"\nWithheld {tool}: {printable(cause)}")
@@ -42,4 +41,4 @@ def _print_change(verdict: str, change: dict[str, Any]) -> None:
     print(f"{verdict} {change['tool']}")
     for field, values in change["changes"].items():
         for sign, value in zip("-+", (values["from"], values["to"]), strict=True):
-            print(f"  {sign} {field}: {printable(wire.encode(value).decode())}")
+            print(f"  {sign} {field}: {printable(as_json(value))}")

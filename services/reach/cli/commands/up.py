@@ -3,7 +3,7 @@ import argparse
 from reach.cli.services import SERVICES, settings_for
 from reach.cli.stack.launch import LOG_FILE, detach
 from reach.cli.stack.supervisor import Supervisor
-from reach.cli.terminal import add_data, add_folder, log_as, say
+from reach.cli.terminal import add_data, add_folder, log_as, port_number, say
 from reach.client.signposts import signpost
 from reach.project.files import project_file
 from reach.runtime.settings import Settings
@@ -14,12 +14,6 @@ def _copies(text: str) -> dict[str, int]:
     if not all(name in SERVICES and count.isdecimal() for name, _, count in pairs):
         raise argparse.ArgumentTypeError(f"expected NAME=COUNT, with NAME in {', '.join(SERVICES)}")
     return {name: int(count) for name, _, count in pairs}
-
-
-def port_number(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError("expected a number from 0 to 65535")
-    return int(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

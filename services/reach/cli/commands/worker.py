@@ -1,13 +1,11 @@
 import argparse
 from dataclasses import replace
-from pathlib import Path
 
-from reach.cli.commands.up import port_number
 from reach.cli.services import SERVICES, serve, settings_for
 from reach.cli.stack.contact import require_urls, server_faults
 from reach.cli.stack.files import check_format
 from reach.cli.stack.servers import LOOPBACK, listen
-from reach.cli.terminal import CommandError, add_data, say
+from reach.cli.terminal import CommandError, add_data, add_dir, port_number, say
 from reach.project.environment import keep_literals
 from reach.project.files import PROJECT_FILE
 from reach.project.loader import read_literals
@@ -19,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "names", nargs="+", choices=SERVICES, metavar="NAME", help=", ".join(SERVICES)
     )
-    parser.add_argument("--dir", type=Path, default=Path(), help="the project folder")
+    add_dir(parser)
     add_data(parser)
     parser.add_argument("--pool", default="default", help="the pool that an executor serves")
     parser.add_argument(

@@ -23,7 +23,7 @@ _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" 
 # file and ends its process group.
 _KEEPER = """trap '' TERM; read _; rm -f "$0"; kill -TERM 0; sleep 1; kill -KILL 0"""
 
-_START_SECONDS = 120
+START_SECONDS = 120
 
 Main = Callable[[Callable[[], object]], None]
 
@@ -119,7 +119,7 @@ class Child:
 def wait_until(
     is_ready: Callable[[], bool], children: Sequence[Child], is_stopping: Callable[[], bool] = bool
 ) -> None:
-    give_up = time.monotonic() + _START_SECONDS
+    give_up = time.monotonic() + START_SECONDS
     while not is_ready():
         for child in children:
             if not child.is_alive:

@@ -16,18 +16,13 @@ import nats.errors
 from reach.cli.publishing import connected, publish
 from reach.cli.services import serve
 from reach.cli.stack.binaries import programs_for
-from reach.cli.stack.children import Child, Family, wait_until
+from reach.cli.stack.children import START_SECONDS, Child, Family, wait_until
 from reach.cli.stack.contact import require_working, warn_of_forgetful_redis, without_password
 from reach.cli.stack.edits import Edits
 from reach.cli.stack.files import credentials, lock_data
 from reach.cli.stack.greeting import console_advice
 from reach.cli.stack.logs import trim_logs
-from reach.cli.stack.servers import (
-    LOOPBACK,
-    LocalNats,
-    LocalServers,
-    listen,
-)
+from reach.cli.stack.servers import LOOPBACK, LocalNats, LocalServers, listen
 from reach.cli.terminal import say
 from reach.client.signposts import RUN_FILE
 from reach.contracts.access import Operator
@@ -42,7 +37,6 @@ from reach.runtime.settings import Settings
 
 # Whoever can read the data folder is this operator. No project can use the name.
 LOCAL_OPERATOR = "local.owner"
-_START_SECONDS = 120
 _SERVERS = ("nats", "redis")
 
 
@@ -94,7 +88,7 @@ class Supervisor:
         self._http_url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         self._settings = replace(self._settings, http_socket=listener)
         self._start_servers(programs)
-        self._publish(self._edits.project, _START_SECONDS)
+        self._publish(self._edits.project, START_SECONDS)
         if self._nats:
             asyncio.run(self._recall_writes())
         gc.freeze()
