@@ -131,3 +131,11 @@ def test_a_broken_python_file_costs_no_tool_that_another_file_defines(tmp_path):
     )
     project = load(tmp_path, main, {"tools/a.yaml": CAPABILITY, "tools/broken.py": "def ("})
     assert set(project.snapshot.tools) == {"parcel-book", "look_up"}
+
+
+@pytest.mark.parametrize(
+    "text", [f"{CAPABILITY}  when:", f"{HANDLER}when:"], ids=["capability", "handler"]
+)
+def test_a_condition_with_no_value_is_not_dropped(tmp_path, text):
+    [problem] = problems(tmp_path, POST, {"tools/a.yaml": text, **HANDLER_CODE})
+    assert "'when' has no value" in problem

@@ -29,9 +29,11 @@ def read_entries(draft: Draft) -> None:
 def _read_tool_file(draft: Draft, document: Document) -> None:
     stated = document.value
     if is_capability_file(document):
+        draft.problems += blank_protections(stated["capability"], document, ["capability"])
         _add_translation(draft, read_capability_file(draft, document))
         return
     if is_handler_file(document):
+        draft.problems += blank_protections(stated, document, [])
         _add_translation(draft, read_handler_file(draft, document))
         return
     if "tools" not in stated and ProjectSettings.model_fields.keys().isdisjoint(stated):

@@ -17,7 +17,7 @@ _is_secret_field = re.compile(rf"(.*_)?{_SECRET_WORD}").fullmatch
 _is_secret_flag = re.compile(rf"--?[\w-]*{_SECRET_WORD}", re.IGNORECASE).fullmatch
 # Each alternative is what leads up to a secret, and the secret.
 _EMBEDDED = re.compile(
-    r"(://[^/:@\s]*:)([^/\s]+|(?!\d+/|\$\{)[^@\s]+)(?=@)"  # a URL's password, which may hold a slash
+    r"(://[^/:@\s]*:)([^/\s]+|(?!\d+/|\$\{)[^@\s]+)(?=@)"  # a URL's password, even with a slash
     r"|(https?://)([^/:@\s]+)(?=@)"  # its user, where it has no password
     rf"|({_SECRET_WORD}=)([^&#;\s]+)"  # ?api_key=...
     rf"|({_SECRET_WORD}: +|authorization:)(.+)",  # a header among a command's words

@@ -33,7 +33,7 @@ _UNITS = {
 _YEARS = {"前": -2, "去": -1, "今": 0, "明": 1, "后": 2}
 
 _SPAN = r"(?P<count>\d{1,4}) ?(?P<unit>minute|hour|day|week|month|year)s?"
-# 2024年以后, 3月前 and 15日前 are no spans: they mean after that year, before March and by the 15th.
+# 2024年以后, 3月前 and 15日前 are no spans, but after that year, before March, by the 15th.
 _CHINESE_SPAN = rf"(?P<count>\d{{1,3}}) ?[个個]?(?P<unit>{'|'.join(_UNITS)})[以之]?"
 _SPANS = (
     (-1, re.compile(rf"{_SPAN} ago")),
