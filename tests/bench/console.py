@@ -27,13 +27,6 @@ _PAGES = {
 }
 
 
-def large_stack(folder, upstream):
-    stack = Stack(folder, project_text(_TOOLS))
-    stack.project["connectors"]["shop"]["url"] = upstream.url
-    stack.save()
-    return stack
-
-
 async def fill_record(stack):
     """The last hour, which the first page shows, with calls to every tool by every agent."""
     now = datetime.now(UTC)
@@ -77,7 +70,7 @@ async def page_ms(page, url, place):
 async def measure(folder):
     async with (
         Upstream() as upstream,
-        large_stack(folder, upstream) as stack,
+        Stack(folder, project_text(_TOOLS, upstream.url)) as stack,
         chromium() as browser,
     ):
         await fill_record(stack)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reach.client.address import find_agent_key
 from reach.project.loader import load_project
+from tests.support.faults import unused_port
 from tests.support.projects import write_project
 from tests.support.stack import Stack, eventually
 
@@ -20,13 +21,13 @@ _TOOL = """\
 """
 
 
-def project_text(tools):
+def project_text(tools, url):
     """With an agent and a pattern for every ten tools."""
     teams = range(tools // 10)
     return (
         "agents:\n"
         + "".join(f"  agent{n}: {{key: key-{n}, tools: ['team{n}_*']}}\n" for n in teams)
-        + "connectors: {shop: {type: http, url: 'http://127.0.0.1:9'}}\ntools:\n"
+        + f"connectors: {{shop: {{type: http, url: '{url}'}}}}\ntools:\n"
         + "".join(f"  team{n}_*: {{owner: team{n}}}\n" for n in teams)
         + "".join(_TOOL.format(team=n // 10, n=n) for n in range(tools))
     )
@@ -38,18 +39,18 @@ def cpu_seconds(work):
     return time.process_time() - start
 
 
-def loading(folder):
-    load_project(write_project(folder, project_text(10)))
+def loading(folder, url):
+    load_project(write_project(folder, project_text(10, url)))
     for tools in (1_000, 10_000):
-        write_project(folder, project_text(tools))
+        write_project(folder, project_text(tools, url))
         load = cpu_seconds(lambda: load_project(folder))
         with contextlib.chdir(folder):
             key = cpu_seconds(lambda: find_agent_key(agent="agent0"))
         print(f"{tools:,} tools: load {load:.2f} s of CPU, find a key {key * 1000:.0f} ms")
 
 
-async def running(folder, tools):
-    stack = Stack(folder, project_text(tools))
+async def running(folder, tools, url):
+    stack = Stack(folder, project_text(tools, url))
     stack.project["agents"]["agent0"].pop("key")
     stack.save()
     start = time.monotonic()
@@ -67,7 +68,8 @@ async def running(folder, tools):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        loading(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, unused_port() as port:
+        nowhere = f"http://127.0.0.1:{port}"
+        loading(Path(scratch), nowhere)
         for count in (10, 1_000, 9_990):
-            asyncio.run(running(Path(scratch, str(count)), count))
+            asyncio.run(running(Path(scratch, str(count)), count, nowhere))
