@@ -6,9 +6,9 @@ import json
 from aiohttp import web
 
 
-def says(text="", *calls):
+def says(text="", *calls, ending="stop"):
     """A reply with calls, each a tool's name and its arguments."""
-    return text, calls
+    return text, calls, ending
 
 
 class ScriptedModel:
@@ -34,12 +34,12 @@ class ScriptedModel:
         reply = self.script(asked) if callable(self.script) else self.script.pop(0)
         if isinstance(reply, web.Response):
             return reply
-        text, calls = reply
+        text, calls, ending = reply
         message = {"role": "assistant", "content": text}
         if calls:
             message["tool_calls"] = [self._call(*call) for call in calls]
         return {
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "choices": [{"index": 0, "message": message, "finish_reason": ending}],
             "usage": {"prompt_tokens": 100, "completion_tokens": 7, "total_tokens": 107},
         }
 

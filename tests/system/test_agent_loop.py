@@ -8,6 +8,7 @@ from aiohttp import web
 
 from reach import AsyncClient, Model, run_agent
 from reach.agent.history import tokens_of
+from reach.contracts.codes import ReachError
 from tests.support.scripted_model import ScriptedModel, says
 from tests.support.stack import Stack, eventually, key_of
 
@@ -17,6 +18,7 @@ async def stack(tmp_path_factory, upstream):
     project = f"""
     agents:
       helper: {{tools: [orders, pair, refund, page]}}
+      reader: {{tools: [book]}}
       generalist: {{tools: ["*"]}}
     connectors:
       api: {{type: http, url: "{upstream.url}"}}
@@ -27,6 +29,7 @@ async def stack(tmp_path_factory, upstream):
         input_schema: {{type: object, properties: {{limit: {{type: integer}}}}}}
       pair: {{request: GET /pair}}
       page: {{request: GET /page}}
+      book: {{request: GET /book, max_tokens: 0}}
       refund: {{request: POST /refund}}
       weather: {{request: GET /weather, description: The forecast for a city.}}
     """
@@ -49,7 +52,7 @@ def run(stack, model):
         model.play(script)
         async with (
             AsyncClient(stack.url, key_of(agent)) as client,
-            Model("scripted", base_url=model.url, window=window) as chat,
+            Model("scripted", base_url=model.url, window=window, api_key="sk-7") as chat,
         ):
             return await run_agent(client, chat, task, **options)
 
@@ -162,9 +165,39 @@ async def test_a_task_that_can_never_fit_says_so(run, model):
 
 
 async def test_a_failing_model_leaves_what_was_gathered(run):
-    outcome = await run([says("", ("page", {"n": 1})), web.Response(status=401, text="bad key")])
+    outcome = await run(
+        [says("", ("page", {"n": 1})), web.Response(status=401, text="bad key sk-7")]
+    )
     assert (outcome.stopped, len(outcome.results)) == ("model_failed", 1)
-    assert "bad key" in outcome.error
+    assert outcome.error.endswith("bad key ***")
+
+
+async def test_an_answer_that_was_cut_off_is_not_passed_off_as_whole(run):
+    outcome = await run([says("The total is 12", ending="length")])
+    assert (outcome.stopped, outcome.answer) == ("model_failed", "The total is 12")
+    assert "cut off" in outcome.error
+
+
+async def test_a_read_too_large_for_the_window_can_still_be_read(run, model, upstream):
+    async def book(_):
+        return [{"line": n, "text": "Plain words, many of them."} for n in range(5000)]
+
+    upstream.handlers["/book"] = book
+    outcome = await run([says("", ("book", {})), says("Long.")], agent="reader")
+    assert outcome.results[0].data["result_id"] in model.told()[0]
+    assert "find_result" in offered(model.requests[1])
+
+
+async def test_a_named_tool_that_is_not_the_agents_is_an_error(run):
+    with pytest.raises(ReachError, match="Did you mean orders"):
+        await run([], tools=["ordres"])
+
+
+def test_no_task_goes_to_an_endpoint_that_nobody_chose(monkeypatch):
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(ReachError, match="Set OPENAI_BASE_URL"):
+        Model("any")
 
 
 async def test_many_tools_are_searched_and_not_listed(run, model):

@@ -12,6 +12,7 @@ from reach.client.providers import ToolCall
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.messages import Result, failure
+from reach.contracts.shaping import DEFAULT_BUDGET
 
 # Takes a name that is unique within the run, then what `AsyncClient.call` takes.
 MakeCall = Callable[..., Awaitable[Result]]
@@ -37,16 +38,24 @@ class Actor:
         self._stored: dict[bytes, str] = {}
 
     async def act(
-        self, step: int, number: int, call: ToolCall, options: Options
+        self, step: int, number: int, call: ToolCall, reason: str | None, room: int
     ) -> tuple[Result, Observation]:
+        """The result's budget stays the tool's own, unless the `room` is too small for that."""
         self._tell(Happening("call", step, tool=call.tool, args=call.args))
-        result = await self._result(step, number, call, self._options | options)
-        self._tell(Happening("result", step, tool=call.tool, result=result))
+        own = self._options | Options(reason=reason)
+        fitted = own | Options(max_tokens=room)
+        result = await self._result(
+            step, f"{number}", call, fitted if room < DEFAULT_BUDGET else own
+        )
         is_read = self._toolbox.reads(call.tool)
+        if is_read and DEFAULT_BUDGET <= room < (result.meta.tokens_after or 0):
+            # As a summary it can still be read, with find_result.
+            result = await self._result(step, f"{number}-fitted", call, fitted)
+        self._tell(Happening("result", step, tool=call.tool, result=result))
         content = await self._content(call, result) if is_read else None
         return result, observe(call, result, is_read=is_read, content=content)
 
-    async def _result(self, step: int, number: int, call: ToolCall, options: Options) -> Result:
+    async def _result(self, step: int, name: str, call: ToolCall, options: Options) -> Result:
         if not self._toolbox.allows(call.tool):
             message = f"'{call.tool}' is not among this task's tools."
             return failure(ReachError(Code.UNKNOWN_TOOL, message))
@@ -56,7 +65,7 @@ class Actor:
             found = await self._toolbox.search(str(query or call.args))
             return Result(True, Code.OK, {"now_among_your_tools": found})
         if self._make_call:
-            return await self._make_call(f"{step}-{number}", call.tool, call.args, **options)
+            return await self._make_call(f"{step}-{name}", call.tool, call.args, **options)
         result = await self._client.call(call.tool, call.args, **options)
         if result.final or not self._wait_seconds:
             return result

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from reach.agent.acting import Actor, MakeCall
-from reach.agent.history import SHARE_OF_WINDOW, History, Message, tokens_of
+from reach.agent.history import SHARE_OF_WINDOW, History, tokens_of
 from reach.agent.model import ContextFull, Model, Reply
 from reach.agent.outcome import Happening, Outcome
 from reach.agent.toolbox import Toolbox
@@ -23,7 +23,7 @@ _WRAP_UP = "No steps are left. Answer now with what you have, and say what is st
 # Of the context window.
 _SHARE_FOR_TOOLS = 0.25
 _SHARE_FOR_RESULTS = 0.25
-_USUAL_RESULT_TOKENS = 2000
+_LEAST_RESULT_TOKENS = 200
 _REASON_CHARS = 2000
 
 
@@ -56,20 +56,24 @@ async def run_agent(
     actor = Actor(client, toolbox, options, on_event, wait_seconds, make_call)
     try:
         if plan:
-            outcome.plan = (await thinker.think("plan", _PLAN))["content"]
+            outcome.plan = (await thinker.think("plan", _PLAN))["message"]["content"]
             history.extend_task(f"Your plan:\n{outcome.plan}")
             on_event(Happening("plan", 0, outcome.plan or ""))
         while outcome.steps < max_steps:
             step = outcome.steps = outcome.steps + 1
-            message = await thinker.think(f"step{step}")
+            reply = await thinker.think(f"step{step}")
+            message = reply["message"]
             outcome.answer = message["content"]
             if not (calls := PROVIDERS["openai"].calls(message)):
+                if cause := reply["cut_by"]:
+                    raise ReachError(Code.TOO_LARGE, f"The model's answer was cut off ({cause}).")
                 return outcome
             if outcome.answer:
                 on_event(Happening("thought", step, outcome.answer))
-            terms = _terms(outcome.answer, thinker.window, len(calls))
+            reason = outcome.answer[:_REASON_CHARS] or None
+            room = max(int(thinker.window * _SHARE_FOR_RESULTS / len(calls)), _LEAST_RESULT_TOKENS)
             done = await asyncio.gather(
-                *(actor.act(step, number, call, terms) for number, call in enumerate(calls))
+                *(actor.act(step, number, call, reason, room) for number, call in enumerate(calls))
             )
             outcome.results += [result for result, _ in done]
             history.add(message, [observation for _, observation in done])
@@ -77,18 +81,12 @@ async def run_agent(
                 outcome.stopped = "waiting"
                 return outcome
         outcome.stopped = "step_limit"
-        outcome.answer = (await thinker.think("last", _WRAP_UP))["content"] or outcome.answer
+        last = await thinker.think("last", _WRAP_UP)
+        outcome.answer = last["message"]["content"] or outcome.answer
     except ReachError as error:
         outcome.stopped = "context_full" if isinstance(error, ContextFull) else "model_failed"
         outcome.error = error.message
     return outcome
-
-
-def _terms(thought: str, window: int, calls: int) -> Options:
-    """A result's budget stays the tool's own, unless the window is too small for that."""
-    share = max(int(window * _SHARE_FOR_RESULTS / calls), 200)
-    budget = share if share < _USUAL_RESULT_TOKENS else None
-    return Options(reason=thought[:_REASON_CHARS] or None, max_tokens=budget)
 
 
 class _Thinker:
@@ -111,7 +109,7 @@ class _Thinker:
         self._outcome = outcome
         self._remember = remember
 
-    async def think(self, name: str, demand: str | None = None) -> Message:
+    async def think(self, name: str, demand: str | None = None) -> Reply:
         """With a demand, the model answers that in words and calls nothing."""
         if self._remember:
             reply: Reply = await self._remember(name, lambda: self._ask(demand))
@@ -119,7 +117,7 @@ class _Thinker:
             reply = await self._ask(demand)
         self._outcome.input_tokens += reply["input_tokens"]
         self._outcome.output_tokens += reply["output_tokens"]
-        return reply["message"]
+        return reply
 
     async def _ask(self, demand: str | None) -> Reply:
         has_summaries = any(

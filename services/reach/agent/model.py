@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from json import JSONDecodeError
 from typing import Any, Self, TypedDict, cast
 
 import openai
@@ -9,6 +10,7 @@ import openai
 from reach.agent.history import Message
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.flows import DEFAULT_WINDOW
+from reach.core.masks.rules import HIDDEN
 
 _OVERFLOW_WORDS = ("context_length", "context length", "context size", "context window")
 _CAUSE_CHARS = 1000
@@ -18,6 +20,8 @@ class Reply(TypedDict):
     message: Message
     input_tokens: int
     output_tokens: int
+    # Why the endpoint cut the message short, if it did.
+    cut_by: str | None
 
 
 class ContextFull(ReachError):
@@ -40,9 +44,13 @@ class Model:
         self.name = name
         self.window = window
         self._sampling = sampling
+        self._key = api_key or os.environ.get("OPENAI_API_KEY")
+        if not (self._key or base_url or os.environ.get("OPENAI_BASE_URL")):
+            # The library would send the task and the tools to OpenAI, only to be refused.
+            message = "No model endpoint is set. Set OPENAI_BASE_URL, or OPENAI_API_KEY for OpenAI."
+            raise ReachError(Code.BAD_REQUEST, message)
         # Local servers need no key, but the library insists on one.
-        key = api_key or os.environ.get("OPENAI_API_KEY") or "none"
-        self._api = openai.AsyncOpenAI(base_url=base_url, api_key=key)
+        self._api = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none")
 
     @classmethod
     def from_variables(cls, name: str, variables: Mapping[str, str], window: int) -> Self:
@@ -64,8 +72,9 @@ class Model:
             completion = await self._api.chat.completions.create(
                 model=self.name, messages=cast(Any, messages), **options
             )
-        except openai.OpenAIError as error:
-            cause = f"{error} {getattr(error, 'body', None) or ''}".strip()[:_CAUSE_CHARS]
+        except (openai.OpenAIError, JSONDecodeError) as error:
+            told = f"{error} {getattr(error, 'body', None) or ''}".strip()
+            cause = (told.replace(self._key, HIDDEN) if self._key else told)[:_CAUSE_CHARS]
             if any(word in cause.lower() for word in _OVERFLOW_WORDS):
                 raise ContextFull from error
             where = self._api.base_url.host
@@ -73,8 +82,13 @@ class Model:
         if not getattr(completion, "choices", None):
             raise ReachError(Code.UNAVAILABLE, "The model's endpoint answered with no message.")
         said, usage = completion.choices[0].message, completion.usage
-        message: Message = {"role": "assistant", "content": said.content or ""}
+        ending = completion.choices[0].finish_reason
+        message: Message = {"role": "assistant", "content": said.content or said.refusal or ""}
         if may_call and said.tool_calls:
             message["tool_calls"] = [call.model_dump(exclude_none=True) for call in said.tool_calls]
-        used = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
-        return Reply(message=message, input_tokens=used[0], output_tokens=used[1])
+        return Reply(
+            message=message,
+            input_tokens=usage.prompt_tokens if usage else 0,
+            output_tokens=usage.completion_tokens if usage else 0,
+            cut_by=ending if ending in ("length", "content_filter") else None,
+        )

@@ -51,12 +51,16 @@ class Toolbox:
         listed = (await self._client.list_tools(**self._options)).tools
         own = [t for t in listed if t["name"] not in BUILTINS and self.allows(t["name"])]
         self._note_reads(own)
+        named = [name for name in self._only or () if not is_pattern(name)]
+        for name in sorted(set(named).difference(BUILTINS, (tool["name"] for tool in own))):
+            # Raises if it is not the agent's. Without it, the model would make an answer up.
+            await self._client.status(name, **self._options)
         by_search = any(tool["name"] == CALL_TOOL for tool in listed) and self._only != []
         size = tokens_of([[tool["description"], tool["inputSchema"]] for tool in own])
         if not by_search and len(own) <= _MOST_LISTED and size <= self._room:
             return system_prompt(own)
         self._found = {}
-        for query in [task, *(name for name in self._only or () if not is_pattern(name))]:
+        for query in [task, *named]:
             await self.search(query)
         return f"{system_prompt([])}\n- You have more tools than these: ask {SEARCH_TOOL} for them."
 
