@@ -16,12 +16,15 @@ agents:
   intern: {tools: [billing, look]}
 connectors:
   api: {type: http, url: "%s"}
+  db: {type: sql, url: "sqlite:///empty.db"}
 tools:
   "*": {connector: api, approval: false}
   look: {request: GET /look}
   meet: {request: GET /meet}
   mine: {request: GET /mine, inject: {user: user_id}}
   save: {request: POST /save}
+  shaky: {request: POST /shaky, approval: true}
+  rows: {connector: db, sql: "values (1), (2), (3)", effect: read, max_rows: 2}
 flows:
   billing:
     input_schema: {type: object, required: [items], properties: {items: {type: array}}}
@@ -52,6 +55,20 @@ flows:
       three: {model: scripted, prompt: "{{ args.run }}", tools: [save]}
       four: {for_each: "[1, 2]", tool: save, args: {mark: "{{ args.run }}-four{{ item }}"}}
     result: "{{ steps.three }}"
+  insisting:
+    steps:
+      step: {model: scripted, prompt: Insist., tools: [shaky]}
+      step1: {tool: look, args: {said: "{{ steps.step }}"}}
+  counted:
+    input_schema: {type: object, properties: {times: {type: integer, default: 10}}}
+    steps:
+      found: {tool: rows}
+    result: "{{ steps.found | length * args.times }}"
+  bulky:
+    input_schema: {type: object}
+    steps:
+      send: {tool: save, args: {mark: "{{ args.mark }}"}}
+    result: "{{ 'x' * args.size }}"
 """
 
 
@@ -70,7 +87,7 @@ def model(upstream):
 @pytest.fixture(scope="module")
 async def stack(tmp_path_factory, upstream, model):
     folder, options = tmp_path_factory.mktemp("flows"), ["--workers", "runner=2"]
-    files = {".env": f"OPENAI_BASE_URL={model.url}\n"}
+    files = {".env": f"OPENAI_BASE_URL={model.url}\n", "empty.db": ""}
     async with Stack(folder, PROJECT % upstream.url, files, options) as running:
         yield running
 
@@ -131,6 +148,48 @@ async def test_a_missing_field_stops_the_flow_and_says_what_was_done(stack):
     assert "Steps done: first." in result["error_msg"]
 
 
+async def test_it_takes_its_schemas_defaults_and_passes_on_its_steps_warnings(stack):
+    result = await stack.call("counted")
+    (warning,) = result["meta"]["warnings"]
+    assert result["data"] == 20
+    assert warning.startswith("In the step 'found': The result is cut at 2 rows")
+
+
+async def test_a_result_that_fails_does_not_hide_the_writes(stack):
+    unfilled = await stack.call("bulky", {"mark": "bulk"})
+    assert "no attribute 'size'. Steps done: send." in unfilled["error_msg"]
+    too_large = await stack.call("bulky", {"mark": "bulk", "size": 17 * 2**20})
+    assert (too_large["code"], too_large["data"]) == ("ok", None)
+    assert "smaller `result`" in too_large["meta"]["warnings"][0]
+
+
+async def test_the_steps_of_a_tried_flow_carry_the_operators_name(stack):
+    _, result = await stack.admin("POST", "tools/counted/try", json={"agent": "clerk"})
+    events = await stack.audit(2, trace_id=result["trace_id"])
+    assert {(e["tool"], e["operator"]) for e in events} == {("rows", "ops"), ("counted", "ops")}
+
+
+async def test_no_step_starts_once_the_caller_was_told_that_time_is_up(stack, upstream):
+    told = asyncio.Event()
+
+    async def look(_):
+        await told.wait()
+        return {}
+
+    async def has_ended():
+        runs = (await stack.admin("GET", "runs"))[1]["runs"]
+        return any(r["trace_id"] == "late" and r["state"] != "running" for r in runs)
+
+    upstream.handlers["/look"] = look
+    result = await stack.call(
+        "billing", {"items": [{"amount": 1, "note": "belated"}]}, timeout_ms=3000, trace_id="late"
+    )
+    told.set()
+    del upstream.handlers["/look"]
+    await eventually(has_ended)
+    assert (result["code"], upstream.requests("belated")) == ("outcome_unknown", [])
+
+
 @pytest.mark.parametrize(("approve", "code"), [(True, "ok"), (False, "rejected")])
 async def test_a_person_decides_whatever_the_rules_for_many_tools_say(
     stack, upstream, approve, code
@@ -168,6 +227,28 @@ async def test_killed_at_each_step_it_finishes_with_no_write_done_twice(
         f"{run}-{name}": 1 for name in ("one", "three", "four1", "four2")
     }
     assert sum(asked["messages"][1]["content"] == run for asked in model.requests) == 2
+
+
+async def test_a_replay_does_not_run_a_refused_write_that_the_model_then_repeated(
+    stack, upstream, model
+):
+    def script(asked):
+        if len(asked["messages"]) < 6:
+            return says("", ("shaky", {}))
+        if len(model.requests) == 3:
+            stack.kill("runner")
+        return says("Done.")
+
+    usual = model.script
+    model.play(script)
+    try:
+        call = asyncio.create_task(stack.call("insisting"))
+        await decide(stack, False)
+        await decide(stack, True)
+        result = await asyncio.wait_for(call, 60)
+    finally:
+        model.play(usual)
+    assert (result["data"], len(upstream.requests("/shaky"))) == ({"said": "Done."}, 1)
 
 
 async def test_an_unknown_outcome_pauses_it_for_a_person(stack, upstream):

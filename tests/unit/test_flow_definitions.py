@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -6,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reach.agent.history import History, Observation, tokens_of
+from reach.contracts import wire
 from reach.core.cron import latest_time
-from reach.core.templates import TemplateFault, render
+from reach.core.templates import TemplateFault, as_template, render
 from reach.project.loader import load_project
 from reach.project.problems import ProjectError
 
@@ -59,10 +61,47 @@ def test_data_in_a_template_stays_data(value):
     assert render(["{{ args.items }}", "<{{ args.items }}>"], names) == [value, f"<{value}>"]
 
 
-@pytest.mark.parametrize("text", ["{{ args.__class__ }}", "{{ args.clear() }}", "{{ [args.no] }}"])
-def test_a_template_reaches_only_data_that_exists(text):
+@pytest.mark.parametrize("around", ["{{ %s }}", "In text: {{ %s }}"])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("args.__class__", "args['__class__']", "args.clear()", "[args.no]", "args.no | tojson"),
+        *("args.items", "args['values']", "1 if args.keys else 0", "'a'.title"),
+    ],
+)
+def test_a_template_reaches_only_data_that_exists(around, expression):
     with pytest.raises(TemplateFault):
-        render(text, {"args": {}})
+        render(around % expression, {"args": {}})
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("{{ {'a': {'n': args.n}} }}", {"a": {"n": 3}}),
+        ("{{- args.n -}}", 3),
+        ("{{ args.n }}{{ args.n }}", "33"),
+        ("{{ ['}}'] }}", ["}}"]),
+        ("{{ args.items | default([]) }}", []),
+        ("{{ args.keys() }}", ["n", "tea"]),
+        ("{{ args.get('no', 1) }}", 1),
+        ("{% for k, v in args.items() %}{{ k }}{% endfor %}", "ntea"),
+        ("Is {{ [args] | map(attribute='n') }}", "Is [3]"),
+        ("{{ args.tea | tojson }}", '["<茶>", 0.10000000000000000001]'),
+        ("{{ '<' | escape }}", "&lt;"),
+        (as_template("{'a': {'n': 1}}"), {"a": {"n": 1}}),
+        (as_template(" {{ args.n }}\n"), 3),
+    ],
+)
+def test_a_template_gives_what_it_says(text, value):
+    names = {"args": {"n": 3, "tea": ["<茶>", Decimal("0.10000000000000000001")]}}
+    assert wire.encode(render(text, names)) == wire.encode(value)
+
+
+def test_a_flows_questions_follow_its_rules_for_approval(tmp_path):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/f.yaml").write_text("f: {approver: user, approval_timeout: 5m}")
+    question = load(tmp_path, "flows: {f: {steps: {a: {approval: Sure}}}}").tools["f-approval"]
+    assert (question.approver, question.approval_timeout) == ("user", 300)
 
 
 @pytest.mark.parametrize("day", ["2026-03-28", "2026-10-24"])

@@ -113,6 +113,7 @@ class RunReport(Struct, omit_defaults=True):
     finished: bool = False
     value: Any = None
     error: tuple[Code, str] | None = None
+    warnings: list[str] = []
 
 
 class Viewer(Struct):

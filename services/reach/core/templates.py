@@ -1,56 +1,100 @@
 """Templates and expressions in flows: Jinja, sandboxed. Data that fills one in stays data."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+from reach.contracts import wire
 
 
 class TemplateFault(Exception):
     pass
 
 
+class _Method(StrictUndefined):
+    """What a missing field is whose name a dict's method has: undefined, unless it is called."""
+
+    __slots__ = ("bound",)
+
+    def __init__(self, bound: Callable[..., Any], owner: dict[str, Any], name: str) -> None:
+        super().__init__(obj=owner, name=name)
+        self.bound = bound
+
+
 class _Environment(ImmutableSandboxedEnvironment):
+    """`order.items` means the field, and `order.items()` the method."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # `order.items` means the field, not the method of a dict.
-        if isinstance(obj, dict) and attribute in obj:
-            return obj[attribute]
+        if isinstance(obj, dict):
+            return self.getitem(obj, attribute)
         return super().getattr(obj, attribute)
 
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        found = super().getitem(obj, argument)
+        is_method = isinstance(obj, dict) and callable(found) and not isinstance(found, Undefined)
+        return _Method(found, obj, argument) if is_method else found
 
-_JINJA = _Environment(
-    undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
-)
-
-
-def as_template(expression: str) -> str:
-    """`when` and `for_each` may be written with or without the braces."""
-    expression = expression.strip()
-    return expression if _ONE_EXPRESSION.fullmatch(expression) else f"{{{{ {expression} }}}}"
-
-
-@lru_cache(maxsize=4096)
-def _compiled(text: str) -> Callable[..., Any]:
-    if whole := _ONE_EXPRESSION.fullmatch(text):
-        return _JINJA.compile_expression(whole[1], undefined_to_none=False)
-    return _JINJA.from_string(text).render
+    def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        function = obj.bound if isinstance(obj, _Method) else obj
+        return super().call(context, function, *args, **kwargs)
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
+    if isinstance(value, str):
+        return str(value)  # not Jinja's own subclass, which JSON has no place for
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range | Iterator):
+    if isinstance(value, Iterable):
         return [_plain(item) for item in value]
     if callable(value):
         raise ValueError("it names a method, and there is no such field")
     return value
+
+
+def _to_json(value: Any, indent: int = 0) -> str:
+    """Jinja's own is for web pages: it escapes all but ASCII, and refuses an exact decimal."""
+    return msgspec.json.format(wire.encode(_plain(value)), indent=indent).decode()
+
+
+_JINJA = _Environment(
+    undefined=StrictUndefined,
+    finalize=_plain,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_JINJA.filters["tojson"] = _to_json
+
+
+def as_template(expression: str) -> str:
+    """`when` and `for_each` may be written with or without the braces."""
+    return f"{{{{ {_sole_expression(expression.strip()) or expression} }}}}"
+
+
+@lru_cache(maxsize=4096)
+def _sole_expression(text: str) -> str | None:
+    """What is between the braces, if the text is one `{{ expression }}` and nothing else."""
+    try:
+        tokens = list(_JINJA.lex(text))
+    except TemplateSyntaxError:
+        return None
+    kinds = [kind for _, kind, _ in tokens]
+    if kinds[:1] != ["variable_begin"] or kinds[-1] != "variable_end":
+        return None
+    return None if "variable_end" in kinds[:-1] else "".join(part for *_, part in tokens[1:-1])
+
+
+@lru_cache(maxsize=4096)
+def _compiled(text: str) -> Callable[..., Any]:
+    if expression := _sole_expression(text):
+        return _JINJA.compile_expression(expression, undefined_to_none=False)
+    return _JINJA.from_string(text).render
 
 
 def render(value: Any, names: Mapping[str, Any]) -> Any:

@@ -136,6 +136,7 @@ def _question_tool(flow: Tool) -> Tool:
         "effect": "read",
         "approval": True,
         "approver": flow.approver,
+        "approval_timeout": flow.approval_timeout,
         "approval_prompt": "{question}",
         "listed": False,
         "shared": True,

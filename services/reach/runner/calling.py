@@ -5,8 +5,9 @@ import time
 
 from reach.client.courier import Courier, OnProgress
 from reach.contracts import subjects, wire
+from reach.contracts.clock import seconds_until
 from reach.contracts.codes import Code, ReachError
-from reach.contracts.jobs import Envelope
+from reach.contracts.jobs import Envelope, Job
 from reach.contracts.messages import Caller, RawResult
 
 # Refusals that pass, and leave the call id unused.
@@ -22,20 +23,24 @@ class Vouched:
         caller: Caller,
         via: str,
         patience: float,
-        traceparent: str | None = None,
+        within: Job | None = None,
     ) -> None:
+        """`within` is the flow's own call, whose trace, operator and deadline these share."""
+        self._within = within
         self._courier = courier
         self._patience = patience
         self._envelope = Envelope(
             caller.agent,
             via,
+            operator=within.operator if within else None,
             proven_user=caller.user_id,
             proven_tenant=caller.tenant_id,
-            traceparent=traceparent,
+            traceparent=within.traceparent if within else None,
         )
 
     async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes:
-        give_up, pause = time.monotonic() + self._patience, 0.5
+        left = seconds_until(self._within.deadline) if self._within else self._patience
+        give_up, pause = time.monotonic() + min(self._patience, left), 0.5
         while True:
             answer = await self._deliver(self._envelope.wrap(call))
             result = wire.decode(answer, RawResult)

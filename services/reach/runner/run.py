@@ -18,6 +18,8 @@ from reach.core.templates import TemplateFault, as_template, render
 from reach.runner.journal import Journal
 from reach.runner.steps import StepWork
 
+_MOST_WARNINGS = 20
+
 
 class Run:
     def __init__(self, job: Job, client: AsyncClient, journal: Journal, folder: Path) -> None:
@@ -25,12 +27,16 @@ class Run:
         self.view = RunView(
             job.id, job.tool, job.caller, job.call_id, job.trace_id, job.via, started, "running", {}
         )
+        # What the steps' results warned of, such as rows that were cut.
+        self.warnings: list[str] = []
         self._job = job
         self._client = client
         self._journal = journal
         self._folder = folder
         self._names: dict[str, Any] = {"steps": {}, "caller": asdict(job.caller)}
         self._failure: ReachError | None = None
+        # The step of each item that waits for a person, by the item's label.
+        self._held: dict[str, str] = {}
 
     async def carry_out(self, current: Flow | None, zone: tzinfo) -> Any:
         """The flow's result. After a failure no step starts, but those under way finish."""
@@ -64,10 +70,16 @@ class Run:
 
         async with asyncio.TaskGroup() as group:
             start_ready()
-        if self._failure:
+        try:
+            return self._result(flow)
+        except ReachError as error:
             done = [name for name, state in self.view.steps.items() if state == "done"]
-            said = f"{self._failure.message} Steps done: {', '.join(done) or 'none'}."
-            raise ReachError(self._failure.code, said)
+            said = f"{error.message} Steps done: {', '.join(done) or 'none'}."
+            raise ReachError(error.code, said) from None
+
+    def _result(self, flow: Flow) -> Any:
+        if self._failure:
+            raise self._failure
         if flow.result is None:
             return self._names["steps"][list(flow.steps)[-1]]
         return _filled(flow.result, self._names)
@@ -87,8 +99,11 @@ class Run:
 
     async def _loop(self, name: str, step: Step, expression: str) -> list[Any]:
         items = _filled(as_template(expression), self._names)
-        if not isinstance(items, list) or len(items) > MAX_LOOP_ITEMS:
-            raise ReachError(Code.TOOL_ERROR, f"for_each needs a list of at most {MAX_LOOP_ITEMS}.")
+        if not isinstance(items, list):
+            raise ReachError(Code.TOOL_ERROR, f"for_each needs a list, and '{expression}' is none.")
+        if len(items) > MAX_LOOP_ITEMS:
+            message = f"for_each takes {MAX_LOOP_ITEMS:,} items at most, and has {len(items):,}."
+            raise ReachError(Code.TOO_LARGE, message)
         queue, values = iter(enumerate(items)), {}
 
         async def take_items() -> None:
@@ -114,11 +129,14 @@ class Run:
         when = step.when
         if not (_filled(as_template(when), names) if isinstance(when, str) else when):
             return True, None
-        work = StepWork(self._job, self._client, self._journal, label, partial(self._hold, name))
+        work = StepWork(
+            self._job, self._client, self._journal, label, partial(self._hold, name, label)
+        )
 
         async def outcome() -> dict[str, Any]:
             try:
-                return {"value": await work.perform(step, names, self._folder)}
+                value = await work.perform(step, names, self._folder)
+                return {"value": value, "warnings": work.warnings}
             except TemplateFault as fault:
                 return {"error": [Code.TOOL_ERROR, f"{fault}."]}
             except ReachError as error:
@@ -127,6 +145,8 @@ class Run:
         stored = await self._journal.remember(f"step.{label}", outcome)
         if "error" in stored:
             raise ReachError(Code(stored["error"][0]), stored["error"][1])
+        told = (f"In the step '{name}': {warning}" for warning in stored["warnings"])
+        self.warnings = list(dict.fromkeys([*self.warnings, *told]))[:_MOST_WARNINGS]
         return False, stored["value"]
 
     def _fail(self, name: str, error: ReachError, where: str = "") -> None:
@@ -135,9 +155,13 @@ class Run:
         code = Code.REJECTED if error.code is Code.REJECTED else Code.TOOL_ERROR
         self._failure = self._failure or ReachError(code, said)
 
-    def _hold(self, name: str, held: bool) -> None:
+    def _hold(self, name: str, label: str, held: bool) -> None:
+        if held:
+            self._held[label] = name
+        else:
+            self._held.pop(label, None)
         if self.view.steps[name] != "failed":
-            self._mark(name, "held" if held else "running")
+            self._mark(name, "held" if name in self._held.values() else "running")
 
     def _mark(self, name: str, state: StepState) -> None:
         self.view.steps[name] = state

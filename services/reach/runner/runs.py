@@ -65,7 +65,7 @@ class Runs:
         done = sum(state in ("done", "skipped") for state in steps.values())
         report = RunReport(self.subject, done, len(steps), doing)
         if active.task.done() and not active.task.cancelled():
-            report.finished = True
+            report.finished, report.warnings = True, active.run.warnings
             report.value, report.error = active.task.result()
         return report
 
@@ -75,12 +75,10 @@ class Runs:
                 del self._active[run_id]
                 if active.task.cancel():
                     active.run.view.state = "stopped"
-                    await self._post(active, only_if_open=True)
+                await self._post(active, only_if_open=True)
 
     def _start(self, job: Job) -> _Active:
-        transport = Vouched(
-            self._courier, job.caller, "flow", _STEP_PATIENCE_SECONDS, job.traceparent
-        )
+        transport = Vouched(self._courier, job.caller, "flow", _STEP_PATIENCE_SECONDS, job)
         client = AsyncClient.over(
             transport, trace_id=job.trace_id, session_id=job.caller.session_id
         )

@@ -22,7 +22,8 @@ FIRED = "fired"
 class _Fired(msgspec.Struct):
     """Everything due up to `until` has been dealt with."""
 
-    cron: str
+    # The cron expression and its zone. When either changes, no time before that is due.
+    times: str
     until: datetime
     last_run: datetime | None = None
     trace_id: str | None = None
@@ -42,8 +43,8 @@ class Schedules:
             await self._registry.delete(FIRED, name)
         for name, schedule in schedules.items():
             now, fired = datetime.now(UTC), self._fired(name)
-            if fired is None or fired.cron != schedule.cron:
-                await self._registry.put(FIRED, name, _Fired(schedule.cron, now))
+            if fired is None or fired.times != self._times(schedule):
+                await self._registry.put(FIRED, name, _Fired(self._times(schedule), now))
             elif name not in self._firing and (
                 due := latest_time(schedule.cron, self._zone(schedule), fired.until, now)
             ):
@@ -56,7 +57,7 @@ class Schedules:
         for name, schedule in project.schedules.items():
             if tenant in (None, schedule.tenant_id or project.agents[schedule.agent].tenant):
                 now, zone = datetime.now(UTC), self._zone(schedule)
-                fired = self._fired(name) or _Fired(schedule.cron, now)
+                fired = self._fired(name) or _Fired(self._times(schedule), now)
                 about = (name, schedule.cron, str(zone), schedule.agent, schedule.tool)
                 last = (fired.last_run, fired.trace_id, fired.outcome)
                 views.append(ScheduleView(*about, next_time(schedule.cron, zone, now), *last))
@@ -65,12 +66,15 @@ class Schedules:
     def _zone(self, schedule: Schedule) -> tzinfo:
         return zone_of(schedule.timezone or self._registry.catalog.project.timezone)
 
+    def _times(self, schedule: Schedule) -> str:
+        return f"{schedule.cron} {self._zone(schedule)}"
+
     def _fired(self, name: str) -> _Fired | None:
         stored = self._registry.section(FIRED).get(name)
         return wire.decode(stored, _Fired) if stored else None
 
     async def _fire(self, name: str, schedule: Schedule, due: datetime) -> None:
-        fired = _Fired(schedule.cron, due, due, outcome="missed")
+        fired = _Fired(self._times(schedule), due, due, outcome="missed")
         if (left := due.timestamp() + schedule.catch_up - time.time()) > 0:
             run = fired.trace_id = f"{name}-{due.astimezone(UTC):%Y%m%dT%H%M%S}"
             caller = Caller(schedule.agent, schedule.tenant_id, schedule.user_id)

@@ -1,13 +1,14 @@
 """Carries out one step of a flow, for one item."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from reach.client.asynchronous import AsyncClient
+from reach.contracts import wire
 from reach.contracts.clock import seconds_until
 from reach.contracts.codes import Code, ReachError
 from reach.contracts.flows import Step, approval_tool
@@ -32,6 +33,7 @@ class StepWork:
         label: str,
         held: Callable[[bool], None],
     ) -> None:
+        self.warnings: list[str] = []
         self._job = job
         self._client = client
         self._journal = journal
@@ -46,7 +48,12 @@ class StepWork:
             return await self._think(step, str(render(step.prompt, names)), folder)
         result = await self._call("call", str(step.tool), render(step.args, names), max_tokens=0)
         if result.code is Code.SUMMARIZED:
-            raise ReachError(Code.TOO_LARGE, f"'{step.tool}' returned more than a step can hold.")
+            message = (
+                f"'{step.tool}' did run, but a step can't hold its result, which is binary or over "
+                f"4 MiB. It is stored as result_id '{result.meta.result_id}'."
+            )
+            raise ReachError(Code.TOO_LARGE, message)
+        self.warnings += result.meta.warnings
         return result.unwrap()
 
     async def _think(self, step: Step, task: str, folder: Path) -> str:
@@ -65,13 +72,21 @@ class StepWork:
                 tools=step.tools,
                 max_steps=step.max_steps,
                 trace_id=self._job.trace_id,
-                remember=lambda name, work: self._journal.remember(f"{self._label}.{name}", work),
-                make_call=self._call,
+                remember=self._remember,
+                make_call=self._call_for_model,
             )
         if outcome.stopped != "answered":
             cause = outcome.error or f"It had none after {step.max_steps} steps."
             raise ReachError(Code.TOOL_ERROR, f"The model gave no answer. {cause}")
         return outcome.answer
+
+    async def _remember(self, name: str, compute: Callable[[], Awaitable[Any]]) -> Any:
+        return await self._journal.remember(f"model.{self._label}.{name}", compute)
+
+    async def _call_for_model(self, name: str, tool: str, args: Any, **options: Any) -> Result:
+        """A refused call leaves its id unused. Replayed, it might run beside the model's retry."""
+        call = partial(self._call, name, tool, args, **options)
+        return wire.decode(wire.encode(await self._remember(name, call)), Result)
 
     async def _call(self, name: str, tool: str, args: Any, **options: Any) -> Result:
         """A write whose outcome is unknown stops here until a person says that it was done."""
@@ -93,6 +108,8 @@ class StepWork:
         call_id = f"{self._job.id}-{self._label}-{name}"
         options["reason"] = options.get("reason") or f"Step {self._label} of {self._job.tool}."
         send = partial(self._client.call, tool, args, call_id=call_id, **options)
+        if seconds_until(self._job.deadline) <= 0:
+            raise ReachError(Code.TIMEOUT, "The flow's deadline passed before it began.")
         result = await send()
         while not result.final:
             self._held(result.code is Code.NEEDS_APPROVAL)

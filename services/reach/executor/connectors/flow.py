@@ -5,11 +5,12 @@ import asyncio
 from msgspec.structs import replace
 
 from reach.contracts import subjects, wire
-from reach.contracts.codes import Code, Unreachable
+from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.flows import RunReport
 from reach.contracts.messages import Progress
 from reach.contracts.shaping import Payload
-from reach.executor.connectors.base import Delivery, Request, ToolFailure
+from reach.core.bare_schemas import stated_defaults
+from reach.executor.connectors.base import Delivery, Request, ToolFailure, Unshowable
 from reach.runtime.bus import Bus
 
 _ANY_RUNNER = subjects.internal("flow")
@@ -23,7 +24,8 @@ class Flows:
         if request.tool.name != request.tool.flow:
             # A flow's question to a person. That it got this far is the answer.
             return Payload(b'{"approved":true}')
-        job = replace(request.job, args=request.args, sent_args=None)
+        args = stated_defaults(request.tool.input_schema) | request.args
+        job = replace(request.job, args=args, sent_args=None)
         runner, told = _ANY_RUNNER, None
         while True:
             try:
@@ -31,10 +33,15 @@ class Flows:
             except Unreachable:
                 runner, report = _ANY_RUNNER, RunReport(_ANY_RUNNER, 0, 0, "waiting for a runner")
                 await asyncio.sleep(0.2)
+            except ReachError as error:
+                if error.code is not Code.TOO_LARGE:
+                    raise
+                message = "The flow's result is too large to pass on. Give it a smaller `result`."
+                raise Unshowable(Code.TOO_LARGE, message) from None
             if report.error:
                 raise ToolFailure(*report.error, Delivery.ANSWERED)
             if report.finished:
-                return Payload(wire.encode(report.value))
+                return Payload(wire.encode(report.value), warnings=report.warnings)
             runner = report.runner
             if (progress := Progress(report.steps_done, report.steps, report.doing)) != told:
                 request.report(told := progress)
