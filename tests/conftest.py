@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.faults import unused_port
 from tests.support.postgres import new_database, postgres_server
 from tests.support.upstream import Upstream
 
@@ -24,3 +25,10 @@ def postgres():
 def postgres_url(postgres):
     """An empty database for the module."""
     return new_database(postgres)
+
+
+@pytest.fixture
+def nowhere():
+    """A `host:port` that refuses connections, held for the length of the test."""
+    with unused_port() as port:
+        yield f"127.0.0.1:{port}"

@@ -7,7 +7,6 @@ from functools import partial
 import pytest
 import redis
 
-from reach.cli.stack.servers import free_port
 from reach.runtime.nats_url import nats_options
 from tests.support.servers import PASSWORD, nats_server, redis_server
 from tests.support.stack import Stack, eventually, reach, user_environment
@@ -32,13 +31,12 @@ def test_a_nats_url_lists_servers(url, servers):
     assert nats_options(url)["servers"] == servers
 
 
-async def test_a_worker_names_what_is_wrong_with_its_settings(tmp_path):
-    unused = f"127.0.0.1:{free_port()}"
-    urls = {"REACH_NATS_URL": f"tls://u:p@{unused}", "REACH_REDIS_URL": f"redis://{unused}"}
+async def test_a_worker_names_what_is_wrong_with_its_settings(tmp_path, nowhere):
+    urls = {"REACH_NATS_URL": f"tls://u:p@{nowhere}", "REACH_REDIS_URL": f"redis://{nowhere}"}
     cases = {
         "Set REACH_NATS_URL and REACH_REDIS_URL": {},
-        "can't load absent.pem": urls | {"REACH_NATS_URL": f"tls://{unused}?ca_file=absent.pem"},
-        "Set REACH_AUDIT_KEY": urls | {"REACH_DATABASE_URL": f"postgresql://{unused}/reach"},
+        "can't load absent.pem": urls | {"REACH_NATS_URL": f"tls://{nowhere}?ca_file=absent.pem"},
+        "Set REACH_AUDIT_KEY": urls | {"REACH_DATABASE_URL": f"postgresql://{nowhere}/reach"},
     }
     start = partial(reach, "worker", "auditor", cwd=tmp_path)
     answers = await asyncio.gather(*(start(env=user_environment() | env) for env in cases.values()))

@@ -8,7 +8,7 @@ import stat
 import psutil
 import pytest
 
-from reach.cli.stack.servers import free_port, listen
+from reach.cli.stack.servers import listen
 from reach.project.files import user_cache
 from tests.support.processes import is_gone
 from tests.support.projects import write_project
@@ -90,13 +90,12 @@ async def test_it_refuses_a_nats_that_admits_anyone(tmp_path):
     assert "admits anonymous clients" in done.stderr
 
 
-async def test_a_server_that_is_not_there_is_named(tmp_path):
-    address = f"127.0.0.1:{free_port()}"
-    env = {"REACH_NATS_URL": f"nats://{address}", "REACH_REDIS_URL": f"redis://{address}"}
+async def test_a_server_that_is_not_there_is_named(tmp_path, nowhere):
+    env = {"REACH_NATS_URL": f"nats://{nowhere}", "REACH_REDIS_URL": f"redis://{nowhere}"}
     done = await Stack(tmp_path, PROJECT, env=env).cli("up", "--detach")
     assert done.returncode == 1
     for variable in env:
-        assert f"{address} ({variable}): Can't be reached" in done.stderr
+        assert f"{nowhere} ({variable}): Can't be reached" in done.stderr
 
 
 @pytest.mark.parametrize("option", ["--port", "--nats-port"])

@@ -144,7 +144,6 @@ def test_filters(tmp_path, filters, names):
     [
         ({"requestBody": content({"type": "object"}, "application/xml")}, "application/xml"),
         ({"parameters": [{"$ref": "#/nowhere"}]}, "points to nothing"),
-        ({"parameters": [{"$ref": "http://127.0.0.1:9/a.json#/p"}]}, "is not fetched"),
         ({"parameters": [{"$ref": "../outside.json#/p"}]}, "leaves the project's folder"),
         ({"parameters": [{"in": "query"}]}, "lacks 'name'"),
         ({"parameters": 7}, "malformed"),
@@ -155,6 +154,13 @@ def test_an_operation_that_cannot_be_imported_is_reported(tmp_path, operation, c
     assert list(project.snapshot.tools) == ["api_get_x"]
     assert "POST /x was not imported" in notes(project)
     assert cause in notes(project)
+
+
+def test_a_reference_to_a_url_is_not_fetched(tmp_path, nowhere):
+    operation = {"parameters": [{"$ref": f"http://{nowhere}/a.json#/p"}]}
+    project = load(tmp_path, document({"/x": {"post": operation, "get": {}}}))
+    assert list(project.snapshot.tools) == ["api_get_x"]
+    assert "is not fetched" in notes(project)
 
 
 def test_a_document_may_be_split_over_files(tmp_path):
