@@ -233,13 +233,20 @@ async def test_a_confined_operator_sees_one_tenant(stack):
         assert (await stack.admin(method, f"audit/{path}", who="acme_ops"))[0] == 403
 
 
+@pytest.mark.parametrize("args", [b'"\xff"', b"[" * 100_000], ids=["not UTF-8", "too deep"])
+async def test_an_operators_malformed_body_is_a_bad_request(stack, args):
+    status, _ = await stack.admin("PATCH", "tools/echo", data=b'{"state": %b}' % args)
+    assert status == 400
+
+
 async def test_failed_sign_ins_are_only_counted(stack):
     before = (await get(stack, "audit/index"))["stream"]
     refusals = await asyncio.gather(*(stack.call("echo", agent="nobody") for _ in range(50)))
     assert {result["code"] for result in refusals} == {"unauthenticated"}
+    assert (await stack.http("POST", "/mcp", who="nobody"))[0] == 401
 
     async def counted():
-        return (await metrics(stack))["reach_failed_sign_ins_total",] == 50
+        return (await metrics(stack))["reach_failed_sign_ins_total",] == 51
 
     await eventually(counted)
     assert (await get(stack, "audit/index"))["stream"] == before

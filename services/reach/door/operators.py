@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from reach.contracts.access import Operator
+from reach.contracts.access import Operator, Right
 from reach.contracts.codes import Code, ReachError
 from reach.core.catalog import Catalog
 from reach.core.reach_map import named_agent
@@ -14,6 +14,14 @@ async def reader(door: Door, request: web.Request) -> Operator:
     if not {"admin", "audit"} & set(operator.can):
         raise ReachError(Code.FORBIDDEN, "This needs the right 'admin' or 'audit'.")
     return operator
+
+
+async def unconfined(door: Door, request: web.Request, right: Right) -> str:
+    """The name of an operator who may act on what all tenants share."""
+    name, operator = await door.auth.operator(request, right)
+    if operator.tenant:
+        raise ReachError(Code.FORBIDDEN, "This covers every tenant, and you are confined to one.")
+    return name
 
 
 def visible_agents(catalog: Catalog, operator: Operator, named: str | None = None) -> list[str]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from http import HTTPStatus
 
 import msgspec
 import pydantic
@@ -18,24 +19,27 @@ from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
+_MALFORMED = (msgspec.DecodeError, pydantic.ValidationError, UnicodeDecodeError, RecursionError)
+
 
 def _bound(
     door: Door, handler: Handler, failed: FailedSignIns
 ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
-            return await handler(door, request)
+            response = await handler(door, request)
         except ReachError as error:
-            if error.code is Code.UNAUTHENTICATED:
-                failed.count()
-            return error_response(error)
-        except (msgspec.DecodeError, pydantic.ValidationError) as error:
+            response = error_response(error)
+        except _MALFORMED as error:
             return error_response(ReachError(Code.BAD_REQUEST, f"Bad request: {error}"))
         except (web.HTTPException, ConnectionError):
             raise
         except Exception:
             log.exception("failed on %s %s", request.method, request.path)
             return error_response(internal_error())
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            failed.count()
+        return response
 
     return handle
 

@@ -7,7 +7,6 @@ import msgspec
 from aiohttp import web
 
 from reach.contracts import subjects, wire
-from reach.contracts.access import Right
 from reach.contracts.audit import new_event
 from reach.contracts.audit_queries import (
     AuditPage,
@@ -32,6 +31,7 @@ from reach.contracts.codes import Code, ReachError
 from reach.contracts.names import did_you_mean
 from reach.door.answers import json_response
 from reach.door.gateway import Door
+from reach.door.operators import unconfined
 from reach.door.routing import Routes
 from reach.runtime.bus import insist
 
@@ -60,13 +60,6 @@ async def _question(
         raise ReachError(Code.FORBIDDEN, "You may see only your own tenant.")
     question.tenant_id = operator.tenant or question.tenant_id
     return question
-
-
-async def _unconfined(door: Door, request: web.Request, right: Right) -> str:
-    name, operator = await door.auth.operator(request, right)
-    if operator.tenant:
-        raise ReachError(Code.FORBIDDEN, "This covers every tenant, and you are confined to one.")
-    return name
 
 
 async def _ask(door: Door, topic: str, question: object, shape: type[T], seconds: float = 10) -> T:
@@ -131,28 +124,28 @@ async def export_audit(door: Door, request: web.Request) -> web.StreamResponse:
 @routes.add("POST", "/v1/admin/audit/replay", query=ReplayQuery.__struct_fields__, answer=Replayed)
 async def replay_audit(door: Door, request: web.Request) -> web.Response:
     """Publishes one page of a search to `subject`, which must lie below `reach.replay.`."""
-    await _unconfined(door, request, "audit")
+    await unconfined(door, request, "audit")
     return await _relay(door, "replay", await _question(door, request, ReplayQuery))
 
 
 @routes.add("GET", "/v1/admin/audit/verify", answer=Verdict)
 async def verify_audit(door: Door, request: web.Request) -> web.Response:
     """Checks the index against its hash chain, and names the first record that is wrong."""
-    await _unconfined(door, request, "audit")
+    await unconfined(door, request, "audit")
     return await _relay(door, "verify", Question(), _SLOW_SECONDS)
 
 
 @routes.add("GET", "/v1/admin/audit/index", answer=IndexState)
 async def index_state(door: Door, request: web.Request) -> web.Response:
     """How far the index has read the stream."""
-    await _unconfined(door, request, "audit")
+    await unconfined(door, request, "audit")
     return await _relay(door, "state", Question())
 
 
 @routes.add("POST", "/v1/admin/audit/rebuild", body=RebuildRequest, answer=IndexState)
 async def rebuild_index(door: Door, request: web.Request) -> web.Response:
     """Empties the index, which then fills again from the stream. Needs `admin`."""
-    name = await _unconfined(door, request, "admin")
+    name = await unconfined(door, request, "admin")
     rebuild = wire.decode(await request.read() or b"{}", RebuildRequest)
     await door.worker.audit.record(
         new_event("rebuild", operator=name, detail={"new_chain": rebuild.new_chain})

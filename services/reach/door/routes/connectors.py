@@ -15,6 +15,7 @@ from reach.core.discovered import is_wanted, mcp_connectors
 from reach.core.offers import Change
 from reach.door.answers import json_response
 from reach.door.gateway import Door
+from reach.door.operators import unconfined
 from reach.door.routing import Routes
 from reach.runtime.discoveries import revise, stored_discovery
 
@@ -45,17 +46,10 @@ def _held(tool: str, offer: Offer) -> HeldChange:
     return HeldChange(tool, digest(wire.encode_sorted(offer.fields))[:12], change.detail)
 
 
-async def _admin(door: Door, request: web.Request) -> str:
-    name, operator = await door.auth.operator(request, "admin")
-    if operator.tenant:
-        raise ReachError(Code.FORBIDDEN, "Servers are shared, and this operator has one tenant.")
-    return name
-
-
 @routes.add("GET", "/v1/admin/servers", answer=ServerList)
 async def list_servers(door: Door, request: web.Request) -> web.Response:
     """Each MCP server's tools, those withheld and why, and the changes that hold pinned tools."""
-    await _admin(door, request)
+    await unconfined(door, request, "admin")
     catalog, servers = door.worker.registry.catalog, []
     for name, config in mcp_connectors(catalog.project).items():
         found = stored_discovery(door.worker, name) or Discovery(error="It has not answered yet.")
@@ -68,7 +62,7 @@ async def list_servers(door: Door, request: web.Request) -> web.Response:
 @routes.add("POST", "/v1/admin/tools/{name}/accept", query=("change_id",), answer=HeldChange)
 async def accept_change(door: Door, request: web.Request) -> web.Response:
     """Accepts what the server now says of a pinned tool. 409 if that is no longer `change_id`."""
-    operator, name = await _admin(door, request), request.match_info["name"]
+    operator, name = await unconfined(door, request, "admin"), request.match_info["name"]
     tool = door.worker.registry.catalog.tools.get(name)
     if tool is None:
         raise ReachError(Code.NOT_FOUND, f"There is no tool '{name[:128]}'.")

@@ -7,7 +7,6 @@ import msgspec
 from aiohttp import web
 
 from reach.contracts import wire
-from reach.contracts.codes import Code, ReachError
 from reach.contracts.explanations import EXPLAIN, Explanation, Question, ReachMap
 from reach.contracts.overrides import CHANGE_RULES, CHANGEABLE, RuleChange
 from reach.contracts.tools import Tool
@@ -16,7 +15,7 @@ from reach.core.reach_map import named_tool, reach_of
 from reach.core.schemas import visible_schema
 from reach.door.answers import json_response, read_body
 from reach.door.gateway import Door
-from reach.door.operators import reader, visible_agents
+from reach.door.operators import reader, unconfined, visible_agents
 from reach.door.paging import Page
 from reach.door.routing import Routes
 
@@ -55,11 +54,7 @@ def _tool_response(catalog: Catalog, name: str) -> web.Response:
 
 
 async def _change(door: Door, request: web.Request, fields: dict[str, Any] | None) -> web.Response:
-    name, operator = await door.auth.operator(request, "admin")
-    if operator.tenant:
-        raise ReachError(
-            Code.FORBIDDEN, "A rule holds for all tenants, and you are confined to one."
-        )
+    name = await unconfined(door, request, "admin")
     if fields is None:
         fields = wire.decode(await read_body(request), dict[str, Any])
     change = RuleChange(request.match_info["name"], fields, name)
