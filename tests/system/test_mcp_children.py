@@ -32,6 +32,7 @@ WIKI = [
     tool("odd", inputSchema={"type": "object", "properties": {"n": {"type": "float"}}}),
     {"name": "shapeless", "inputSchema": 7},
 ]
+WIKI_ENV = {"TOKEN": "${WIKI_TOKEN}", "SPACE_ID": "4f9c2b7e8a1d4c6f", "KEPT": "$${AS_IT_IS}"}
 
 
 def server(name, **fields):
@@ -50,7 +51,7 @@ def project(**connectors):
 @pytest.fixture(scope="module")
 async def stack(tmp_path_factory):
     described = project(
-        wiki=server("wiki", env={"TOKEN": "${WIKI_TOKEN}"}, exclude=["private"], refresh="1h"),
+        wiki=server("wiki", env=WIKI_ENV, exclude=["private"], refresh="1h"),
         crm=server("crm"),
         missing={"type": "mcp", "command": "no-such-program --flag"},
         silent={"type": "mcp", "command": ["sleep", "600"]},
@@ -114,7 +115,8 @@ async def test_a_child_gets_its_own_environment_and_exact_numbers(stack):
     args = {"n": 1234567890123456789, "nothing": None}
     seen = (await stack.call("wiki_find", args))["data"]
     assert seen["args"] == args
-    assert seen["env"]["TOKEN"] == "wiki-token-1"
+    own = {name: seen["env"][name] for name in WIKI_ENV}
+    assert own == WIKI_ENV | {"TOKEN": "***", "KEPT": "${AS_IT_IS}"}
     assert not [name for name in seen["env"] if name.startswith(("REACH", "OTHER", "WIKI"))]
 
 
@@ -150,6 +152,15 @@ async def test_an_error_keeps_its_words_but_no_secret(stack):
     assert result["code"] == "tool_error"
     assert "ledger locked" in result["error_msg"] and "wiki-token-1" not in result["error_msg"]
     assert (await stack.audit(call_id="failed"))[-1]["code"] == "tool_error"
+
+
+async def test_a_result_keeps_no_secret_in_any_of_its_parts(stack):
+    result = {
+        "content": [text("As wiki-token-1."), PIXEL],
+        "structuredContent": {"by": "wiki-token-1"},
+    }
+    answer = json.dumps(await stack.call("wiki_find", {"result": result}))
+    assert ("wiki-token-1" in answer, answer.count("***")) == (False, 2)
 
 
 async def test_an_output_schema_is_held_against_the_structured_result(stack):

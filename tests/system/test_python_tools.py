@@ -81,7 +81,7 @@ def guarded(): ...
 async def export(context: reach.Context, gate: str):
     with open("exports", "a") as starts:
         starts.write("started\\n")
-    context.progress(1, 2, "half way")
+    context.progress(1, 2, "half of " + os.environ["QUEUE_PASSWORD"])
     while not os.path.exists(gate):
         await asyncio.sleep(0.02)
     return "done"
@@ -129,7 +129,8 @@ class Queue:
             raise reach.ToolFailure(
                 reach.Code.TOOL_ERROR, f"no text for {self.password}", reach.Delivery.ANSWERED
             )
-        return {"pushed": request.args, "signed_in": self.password == "queue-pass-1"}
+        return {"pushed": request.args, "signed_in": self.password == "queue-pass-1",
+                "with": self.password}
 """
 
 EDITED = "import os, reach\n@reach.register(effect='read')\ndef edited(): return [{}, os.getpid()]"
@@ -209,7 +210,7 @@ async def test_a_value_that_is_not_json_is_an_error(stack):
 
 async def test_a_function_sees_the_projects_secrets_but_not_reachs(stack):
     environment = (await stack.call("environment"))["data"]
-    assert "QUEUE_PASSWORD" in environment
+    assert (environment["QUEUE_PASSWORD"], environment["PATH"]) == ("***", stack.env["PATH"])
     assert not [name for name in environment if name.startswith(("REACH_", "BOT_KEY"))]
 
 
@@ -248,7 +249,8 @@ async def test_files_that_fail_to_import_are_reported(stack):
 
 async def test_a_custom_connector_gets_its_options_and_keeps_its_secret(stack):
     result = await stack.call("push", {"text": "hi"}, user_id="u1")
-    assert result["data"] == {"pushed": {"text": "hi", "owner": "u1"}, "signed_in": True}
+    pushed = {"text": "hi", "owner": "u1"}
+    assert result["data"] == {"pushed": pushed, "signed_in": True, "with": "***"}
     failed = await stack.call("push", user_id="u1")
     assert failed["code"] == "tool_error"
     assert "no text for" in failed["error_msg"] and "queue-pass-1" not in failed["error_msg"]
@@ -261,7 +263,7 @@ async def test_a_long_call_shows_progress_survives_an_edit_and_starts_once(stack
     async def progress():
         return (await stack.call("get_call", {"call_id": "long"}))["meta"].get("progress")
 
-    assert await eventually(progress) == {"progress": 1, "total": 2, "message": "half way"}
+    assert await eventually(progress) == {"progress": 1, "total": 2, "message": "half of ***"}
     assert (await stack.call("export", **call))["code"] == "pending"
     stack.write("tools/typed.py", TYPED.replace("你好", "edited"))
 

@@ -1,4 +1,4 @@
-"""Keeps the values behind `${NAME}` out of error texts and logs."""
+"""Keeps the values behind `${NAME}` out of error texts, logs and results."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from reach.core.masks.rules import HIDDEN
-from reach.core.placeholders import PLACEHOLDER
+from reach.core.placeholders import PLACEHOLDER, expand
 from reach.project.documents import Trail
-from reach.project.secrets import map_texts
+from reach.project.secrets import embedded_secrets, map_texts
 
 Conceal = Callable[[str], str]
 
@@ -18,6 +18,16 @@ _INNER_SECRET = re.compile(r"://[^/:@]*:([^/]+)@|^(?:Bearer|Basic|Token) (\S+)$"
 _SHORTEST = 4
 # A value under a harmless name, such as `LOG_LEVEL=error`, is a secret only if it looks like one.
 _looks_random = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/]{8,}|[^\s/]{16,}").fullmatch
+# These read names with spaces between them. `TOKEN_URL` and `SORT_KEY` are not secrets by name.
+_is_secrets_name = re.compile(
+    r"(token|secret|passw(or)?d|passphrase|[_-](pass|pwd|pat)|authorization|cookie|webhook(_url)?"
+    r"|(api|access|private|secret|signing)[_-]?key)( |$)",
+    re.I,
+).search
+_has_secret_word = re.compile(
+    r"(?<![a-z])(auth|key|token|secret|password|credentials?)(?![a-z]|_id\b)", re.I
+).search
+_looks_like_key = re.compile(r"(?![./~]|\w+://)(?=.*\d)(?=.*[A-Za-z]).{8,}", re.S).fullmatch
 
 
 def concealer(variables: Iterable[tuple[str, str]]) -> Conceal:
@@ -30,14 +40,36 @@ def concealer(variables: Iterable[tuple[str, str]]) -> Conceal:
     return lambda text: pattern.sub(HIDDEN, text)
 
 
+def plain_secrets(variables: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """Those to hide in results too, where hiding a URL or an id by mistake would spoil data."""
+    secrets = set()
+    for names, value in variables:
+        if _is_secrets_name(names) or (_has_secret_word(names) and _looks_like_key(value)):
+            secrets.add(value.strip())
+        secrets.update(_secrets_within(value))
+    return tuple(sorted(secrets))
+
+
+def _secrets_within(text: str) -> set[str]:
+    parts = {part.strip() for part in embedded_secrets(text)}
+    return parts | {
+        "".join(found) for part in (text, *parts) for found in _INNER_SECRET.findall(part)
+    }
+
+
 def variables_in(config: dict[str, Any], environment: Mapping[str, str]) -> list[tuple[str, str]]:
-    """The values that fill a connector's placeholders, named by variable and by field."""
+    """The values that fill a connector's placeholders, named by variable and by field or flag."""
     found: list[tuple[str, str]] = []
+    flag = ""
 
     def note(text: str, trail: Trail) -> None:
-        # Only a secret is ever lifted out of a command, whose parts have no names.
-        field = "secret" if isinstance(trail[-1], int) and "REACH_LITERAL" in text else trail[-1]
-        found.extend((f"{name} {field}", environment[name]) for name in PLACEHOLDER.findall(text))
+        nonlocal flag
+        field = flag if isinstance(trail[-1], int) else trail[-1]
+        embedded = _secrets_within(expand(text, environment))
+        for name in filter(None, PLACEHOLDER.findall(text)):
+            value = environment[name]
+            found.append((f"{name} {'secret' if value in embedded else field}", value))
+        flag = text if text.startswith("-") else ""
 
     map_texts(config, note)
     return found

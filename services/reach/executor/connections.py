@@ -1,7 +1,7 @@
 """Keeps one live connector for each that the project configures."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reach.contracts.binding import ConnectorConfig
 from reach.contracts.codes import Code
@@ -10,18 +10,21 @@ from reach.contracts.shaping import Payload
 from reach.contracts.tools import Tool
 from reach.core.catalog import Catalog
 from reach.core.placeholders import MissingVariable, expand
-from reach.executor.concealment import Conceal, concealer, variables_in
+from reach.executor.concealment import Conceal, concealer, plain_secrets, variables_in
 from reach.executor.connectors.base import Connector, Delivery, Request, ToolFailure
 from reach.executor.connectors.flow import Flows
 from reach.executor.connectors.http import Http
 from reach.executor.connectors.kinds import make_connector
 from reach.executor.connectors.python.connector import PythonFunctions
+from reach.executor.web.redaction import redact_payload, redact_progress
 from reach.project.environment import read_environment
 from reach.project.user_code import user_environment
 from reach.runtime.worker import Worker
 
 # Stands for the connector of the tools that name a whole URL and no connector.
 _WHOLE_URLS = ""
+# These run code that is handed its secrets. An HTTP connector redacts what each request carried.
+_GIVEN_SECRETS = ("mcp", "custom")
 
 
 @dataclass(eq=False)
@@ -30,6 +33,8 @@ class _Open:
     conceal: Conceal
     # With its placeholders filled in.
     config: ConnectorConfig | None = None
+    # What must not come back in a result.
+    secrets: tuple[str, ...] = ()
     calls: int = 0
 
 
@@ -44,7 +49,12 @@ class _Route:
         opened = self.connections.open(self.name)
         opened.calls += 1
         try:
-            return await opened.connector.call(request)
+            if not (secrets := opened.secrets):
+                return await opened.connector.call(request)
+            discreet = replace(
+                request, report=lambda p: request.report(redact_progress(p, secrets))
+            )
+            return redact_payload(await opened.connector.call(discreet), secrets)
         except ToolFailure as failure:
             failure.message = opened.conceal(failure.message)
             raise
@@ -86,9 +96,11 @@ class Connections:
     def open(self, name: str | None) -> _Open:
         """Opened on first use, so that a pool needs only its own tools' secrets."""
         if name is not None and name not in self._open:
-            config, conceal = self._configured(name)
+            config, variables = self._configured(name)
+            conceal = concealer(variables)
+            secrets = plain_secrets(variables) if config.type in _GIVEN_SECRETS else ()
             connector = make_connector(name, config, self._worker, conceal)
-            self._open[name] = _Open(connector, conceal, config)
+            self._open[name] = _Open(connector, conceal, config, secrets)
         return self._open[name]
 
     def retire(self, name: str) -> None:
@@ -102,7 +114,7 @@ class Connections:
             *(o.connector.close() for o in {*self._open.values(), *self._retiring})
         )
 
-    def _configured(self, name: str) -> tuple[ConnectorConfig, Conceal]:
+    def _configured(self, name: str) -> tuple[ConnectorConfig, list[tuple[str, str]]]:
         if (config := self._project.connectors.get(name)) is None:
             raise _unusable(name, "it was removed")
         if config.type == "mcp" and config.single and name not in self.singles:
@@ -115,7 +127,7 @@ class Connections:
             raise _unusable(name, str(error)) from None
         except ValueError:
             raise _unusable(name, "a variable gives one of its fields an invalid value") from None
-        return filled, concealer(variables_in(stated, environment))
+        return filled, variables_in(stated, environment)
 
     def _reload_functions(self) -> None:
         catalog = self._worker.registry.catalog
@@ -123,6 +135,7 @@ class Connections:
         environment = user_environment(self._worker.settings.folder, hashes)
         if (self._project.code_stamp, environment) != self._functions.loaded:
             conceal = self._open[None].conceal = concealer(environment.items())
+            self._open[None].secrets = plain_secrets(environment.items())
             self._functions.reload(self._project.code_stamp, environment, conceal)
 
     def _retire_changed(self, catalog: Catalog) -> None:

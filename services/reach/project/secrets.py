@@ -67,6 +67,10 @@ def holds_secret(url: str) -> bool:
     return any("{" not in match[0] for match in _EMBEDDED.finditer(url))
 
 
+def embedded_secrets(text: str) -> list[str]:
+    return [match[match.lastindex or 0] for match in _EMBEDDED.finditer(text)]
+
+
 def lift_secrets(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """The settings without a literal secret, and the value of each name that stands in for one."""
     literals: dict[str, str] = {}

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-from reach.contracts.shaping import JSON, Payload
+from msgspec.structs import replace
+
+from reach.contracts.messages import Progress
+from reach.contracts.shaping import Payload
 from reach.core.masks.rules import HIDDEN
 
 _HIDDEN = HIDDEN.encode()
@@ -26,11 +29,15 @@ def redact_text(text: str, secrets: Iterable[str]) -> str:
     return data.decode()
 
 
+def redact_progress(progress: Progress, secrets: Iterable[str]) -> Progress:
+    return replace(progress, message=progress.message and redact_text(progress.message, secrets))
+
+
 def redact_payload(payload: Payload, secrets: tuple[str, ...]) -> Payload:
     for spelling in _distinctive_spellings(secrets):
         if spelling not in payload.body:
             continue
-        if payload.media_type == JSON and spelling.isdigit():
+        if payload.is_json and spelling.isdigit():
             payload.body = _redact_in_strings(payload.body, spelling)
         else:
             payload.body = payload.body.replace(spelling, _HIDDEN)
@@ -56,6 +63,7 @@ def _spellings(secret: str) -> set[bytes]:
         quote(secret, safe=""),
         quote_plus(secret),
         in_json,
+        json.dumps(in_json)[1:-1],  # JSON in a text that is in JSON
         json.dumps(secret, ensure_ascii=False)[1:-1],
         in_json.replace("/", "\\/"),
         re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json),
