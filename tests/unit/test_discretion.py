@@ -110,3 +110,27 @@ def test_any_password_stays_out_of_an_error_that_quotes_it(text):
     password = f"§{text}"
     event = recorded(args={"password": password}, error=f"wrong: {password}")
     assert (event.args, event.error_msg) == ({"password": "***"}, "wrong: ***")
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        f"api key\nAPI_KEY\t= {VALUE}",
+        f"https://me:{VALUE}@db.example",
+        f"eyJ{'a' * 3000}.{VALUE}.c2ln",
+        "-----BEGIN PRIVATE KEY-----\n" + "MIIEow\n" * 900 + VALUE,
+    ],
+    ids=len,
+)
+def test_a_secret_is_found_anywhere_in_a_long_argument(secret):
+    for length in range(2000, 2100, 7):
+        before = ("the key to it " * 200)[:length]
+        rows = [{"key": n} for n in range(length // 8)]
+        event = recorded(args={"text": f"{before}\n{secret}", "rows": [*rows, {"note": secret}]})
+        assert VALUE.encode() not in wire.encode(event)
+        assert event.args["text"].startswith(before) and event.args["rows"][:-1] == rows
+
+
+def test_a_secret_is_hidden_where_a_long_list_or_only_a_repair_has_it():
+    assert recorded(args={"pin": VALUE, "all": [1] * 300 + [int(VALUE)]}).args["all"][-1] == "***"
+    assert VALUE.encode() not in wire.encode(recorded(repairs=[Repair("a.pin", 1, VALUE)]))

@@ -1,6 +1,8 @@
 """Keeps secrets and masked fields out of the record, wherever in a call they turn up."""
 
 import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jsonschema_rs
@@ -11,6 +13,8 @@ from reach.contracts.messages import Repair
 from reach.contracts.shaping import MaskStyle
 from reach.core.masking import Masker
 from reach.core.masks.rules import HIDDEN, Mask, compiled
+
+_Look = Callable[[str], bool]
 
 # Names are compared in lower case and without separators. `page_token` is no secret.
 _SECRET_NAME = re.compile(
@@ -29,11 +33,21 @@ _SECRET_LOOK = re.compile(
     re.ASCII,
 )
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,128}:)[^/\s@]{1,256}(?=@)")
-# JSON that holds none of these, in any case, matches none of the patterns above.
+# Text that matches none of these, as it is or written as JSON, matches none of the patterns above.
+_GAP = r"(?:[^a-zA-Z0-9]|\\[nrtf])*"
+_NAME_HINT = (
+    r"(?i:(?:pass|pwd|secret|credential|authorization|cookie|cv[vc]|密码|密钥|口令|token|pin|otp|jwt"
+    rf"|bearer|(?:api|access|private|secret|signing|encryption){_GAP}key)"
+    rf"(?:{_GAP}(?:word|wd|phrase|code))?s?(?:{_GAP}(?:confirm|confirmation|value|hash|[0-9]))?)"
+)
 _HINTS = (
-    *("pass", "pwd", "secret", "credential", "authorization", "cookie", "cv", "key", "token"),
-    *("pin", "otp", "jwt", "bearer", "basic ", "密", "口令", "://", r"\\u"),
-    *("[sr]k[-_]", "gh[pousr]_", "github_pat_", "glpat-", "xox", "akia", "asia", "aiza", "eyj"),
+    rf"{_NAME_HINT}{_GAP}[:=：]",
+    rf'"path":"[^"]*{_NAME_HINT}',  # of a repair
+    r"(?:^|[^\w-]|\\[nrtf])(?:[sr]k[-_][\w.-]{16}|gh[pousr]_|github_pat_|glpat-|xox[a-z]-"
+    r"|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30}|eyJ[\w-]+\.|(?:(?i:bearer)|Basic) [\w.~+/=-]{8})",
+    "PRIVATE KEY-----",
+    r":\\*/\\*/[^/ :@]*:[^/ @]+@",
+    r"\\u",
 )
 # The validator's engine seeks them all at once, some twenty times as fast as `re`.
 _has_hint = jsonschema_rs.validator_for(
@@ -46,11 +60,16 @@ _WORD = re.compile(r"[\w@.+-]+")
 # A shorter value would be found in any text, and past so many the search would take too long.
 _SHORTEST_ECHO = 4
 _MOST_ECHOES = 200
+# A long text is looked at in stretches that split no word, and a long list in batches.
+_STRETCH = 2048
+_OVERLAP = 512
+_BATCH = 128
+_WORD_END = re.compile(r"[ \n,\"]|[^\x00-\x7f]|\Z")
 
 
 def may_hold_secret(value: object) -> bool:
     """A quick look, which spares most calls the thorough one."""
-    return _has_hint(wire.encode(value).lower().decode(errors="replace"))
+    return _has_hint(wire.encode(value).decode(errors="replace"))
 
 
 def _plain(name: str) -> str:
@@ -71,7 +90,10 @@ class Discretion:
         if isinstance(value, str):
             return self._text(value)
         if isinstance(value, list):
-            return [self.fields(item, path) for item in value]
+            above = " ".join(path or ())  # a mask such as `card.*` names only this
+            return _changed(
+                value, lambda text: self._may_hold(above + text), partial(self.fields, path=path)
+            )
         if not isinstance(value, dict):
             return value
         shown = {}
@@ -113,6 +135,10 @@ class Discretion:
                 text = re.sub(re.escape(start) + rest, HIDDEN, text)
         return self._labelled(self._by_look(text), "=\"'")
 
+    def _may_hold(self, text: str) -> bool:
+        rules = self._rules
+        return _has_hint(text) or bool(rules.patterns) or rules.is_mentioned(text)
+
     def _style(self, key: str, path: tuple[str, ...] | None = None) -> MaskStyle | None:
         """Text and repairs don't tell how deep a field lies, so there its name alone decides."""
         rules = self._rules
@@ -133,6 +159,8 @@ class Discretion:
             self._hidden |= {text, wire.encode(text).decode()[1:-1]}
 
     def _text(self, text: str) -> str:
+        if not self._may_hold(text):
+            return text
         if text.lstrip()[:1] in ("{", "[", '"'):
             try:
                 parsed = wire.parse(text)
@@ -145,12 +173,18 @@ class Discretion:
 
     def _by_look(self, text: str) -> str:
         text = self._masker.patterns(text)
-        return _URL_PASSWORD.sub(rf"\1{HIDDEN}", _SECRET_LOOK.sub(HIDDEN, text))
+        for pattern, shown in ((_SECRET_LOOK, HIDDEN), (_URL_PASSWORD, rf"\1{HIDDEN}")):
+            parts, done = [], 0
+            for found in _matches(pattern, text, _has_hint):
+                parts += [text[done : found.start()], found.expand(shown)]
+                done = found.end()
+            text = "".join(parts) + text[done:]
+        return text
 
     def _labelled(self, text: str, signs: str = ":=：") -> str:
         """Hides what follows `password=` or `"phone":`, where the label has one of the signs."""
         parts, done = [], 0
-        for label in _LABEL.finditer(text):
+        for label in _matches(_LABEL, text, self._may_hold):
             if (
                 label.start() >= done
                 and self._style(label[1])
@@ -163,9 +197,41 @@ class Discretion:
         return "".join(parts) + text[done:]
 
 
+def _matches(pattern: re.Pattern[str], text: str, is_suspect: _Look) -> Iterator[re.Match[str]]:
+    """Those that begin in a suspect stretch. The rest of a long text is spared the slow search."""
+
+    def word_end(position: int) -> int:
+        return next(_WORD_END.finditer(text, position)).start()
+
+    start = done = 0
+    while start < len(text):
+        end = word_end(start + _STRETCH)
+        beyond = word_end(end + _OVERLAP)
+        if is_suspect(text[start:beyond]):
+            while (near := pattern.search(text, max(start, done), beyond)) and near.start() < end:
+                found = pattern.match(text, near.start()) or near  # it may go on past `beyond`
+                done = found.end()
+                yield found
+        start = end
+
+
+def _changed(items: list[Any], is_suspect: _Look, change: Callable[[Any], Any]) -> list[Any]:
+    """Changes only the items of those batches that are suspect when written as JSON."""
+    if len(items) < _BATCH:
+        return list(map(change, items))
+    shown: list[Any] = []
+    for start in range(0, len(items), _BATCH):
+        batch = items[start : start + _BATCH]
+        shown += map(change, batch) if is_suspect(wire.encode(batch).decode()) else batch
+    return shown
+
+
 def _without(value: Any, secrets: list[str]) -> Any:
+    def is_suspect(text: str) -> bool:
+        return any(secret in text for secret in secrets) or "\\\\" in text
+
     if isinstance(value, list):
-        return [_without(item, secrets) for item in value]
+        return _changed(value, is_suspect, lambda item: _without(item, secrets))
     if isinstance(value, dict):
         return {key: _without(item, secrets) for key, item in value.items()}
     if not isinstance(value, str):
