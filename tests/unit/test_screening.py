@@ -101,6 +101,20 @@ def test_two_masks_on_one_field_show_no_more_than_either():
         (CSV, b'\xef\xbb\xbfid;"Phone"\r\n\r\n1;%b\r\n'),
         (CSV, b"name,phone\nLee, Ann,%b\n"),
         (CSV, b"Report of May\nname,phone\nAnn,%b\n"),
+        (CSV, b"Report,May\nname,phone\nAnn,%b\n"),
+        (CSV, b"Made,2026-05-01\n" * 30 + b"id,Home phone\n1,%b\n"),
+        (CSV, b"Report, May\nid;name;phone\n1;Ann;%b\n"),
+        (CSV, b"id,city\n1,Oslo\n\nphone,id,city\n%b,2,Rome\n"),
+        (CSV, b"id,phone\r1,%b\r"),
+        (TEXT, b"The tool answered HTTP 400: id,phone\n1,%b\n"),
+        (TEXT, b'The tool answered HTTP 400: "a,b",phone,Paid ($)\r\n1,%b,5'),
+        (TEXT, b"The tool answered HTTP 400: phone\n%b\n"),
+        (TEXT, b"Rejected, sorry:\n```\nphone;id\n%b;1\n```\nOr try phone: %b"),
+        (TEXT, b'id,phone\n1,%b\n\n{"phone":\n"139123456"}'),
+        (TEXT, b"| Report | May |\n|---|---|\n| id | phone |\n| 1 | %b |\n"),
+        (HTML, b"<table><tr><td>Report<td>May<tr><th>Name<th>Phone<tr><td>Ann<td>%b</table>"),
+        (HTML, b"<h3>Phone</h3><p>%b</p>"),
+        (JSON, b'{"values":[["Report","May"],[],["id","phone"],[1,"%b"]]}'),
         (TEXT, b"id,phone\n1,%b\n"),
         (TEXT, b"Customer phone: %b, city: Oslo"),
         (TEXT, b"GET /x?phone=%b&page=2"),
@@ -141,6 +155,39 @@ def test_what_no_mask_covers_is_untouched():
     )
     body = b'{"phone":null,"n":[1.10,123456789012345678901234567890,0.10000000000000000001]}'
     assert screened(body, LAST4).body == body
+
+
+@pytest.mark.parametrize("media_type", [CSV, TEXT])
+@pytest.mark.parametrize("above", ["", "Report,May\n", "Sales,all\nfrom,2026-05-01\n\n"])
+@pytest.mark.parametrize("header", ["id,name\n", "id,Customer name\n"])
+def test_only_the_column_is_masked_whatever_stands_above_it(media_type, above, header):
+    shown = screened(f"{above}{header}1,Ann\n2,Bo\n", (Mask("name", "redact"),), media_type)
+    assert shown.body.decode() == f"{above}{header}1,***\n2,***\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+def test_a_pattern_covers_the_first_row_of_a_table_too(ending):
+    text = f"1,%s{ending}2,%s{ending}"
+    shown = screened(text % (PHONE, PHONE), (Mask("p", "last4", "phone"),), CSV)
+    assert shown.body.decode() == text % ("***5678", "***5678")
+
+
+def test_the_words_around_a_table_stay():
+    text = 'He said "no", twice.\n\nphone,id\n%s,1\n\nThat is all.\n'
+    assert masked(text % PHONE, *LAST4) == text % "***5678"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,channel\n1,phone\n2,web\n",
+        "name,channel\nAnn,phone\nBo,web\nCy,phone\n",
+        "name,product\nAnn,Smart phone\nBo,Lamp\n",
+        "Dear Ann!\nI lost my phone, sadly\nYours, Bo\n",
+    ],
+)
+def test_a_cell_that_says_a_masked_name_is_no_header(text):
+    assert screened(text, LAST4, CSV).body.decode() == masked(text, *LAST4) == text
 
 
 def test_a_masked_argument_is_hidden_where_it_is_echoed():

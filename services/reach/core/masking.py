@@ -1,29 +1,25 @@
 """Hides masked values, wherever in a value or a text they are."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 from reach.contracts import wire
 from reach.contracts.shaping import MaskRule, MaskStyle
 from reach.core.documents import dict_like, list_like
+from reach.core.masks.columns import find_csv, mask_csv, mask_drawn_tables, mask_single_columns
 from reach.core.masks.echoes import Echoes
 from reach.core.masks.embedded import mask_embedded_json, with_plain_letters
-from reach.core.masks.prose import (
-    looks_like_value,
-    mask_csv,
-    mask_labelled,
-    mask_tables,
-)
-from reach.core.masks.rules import HIDDEN, Mask, compiled, hide
-from reach.core.tables import looks_like_csv
+from reach.core.masks.headers import NEAR_ROWS, Styles, header_styles
+from reach.core.masks.prose import mask_labelled
+from reach.core.masks.rules import HIDDEN, LONGEST_LABEL, Mask, compiled, hide, looks_like_value
 
 _Path = tuple[str, ...]
 _NAMING_KEYS = ("name", "key", "field", "Name", "Key")
 _HEADER_KEYS = ("columns", "cols", "column_names", "headers", "header", "fields", "meta")
-_LONGEST_NAME = 80
+_GLANCED_AT_ONCE = 64
 _is_field_name = re.compile(r"[a-z_][A-Za-z_]*").fullmatch
 
 
@@ -64,8 +60,7 @@ class Masker:
     def mask_table(self, text: str) -> str:
         """For text that is known to be CSV, whose first row is no label of what follows."""
         text = mask_csv(text, self._rules, self._hide, lambda cell: self._prose(cell, ())[0])
-        header, newline, rows = text.partition("\n")
-        return header + newline + self._echoes.mask(self.patterns(rows))
+        return self._echoes.mask(self.patterns(text))
 
     def _hide(self, text: str, style: MaskStyle) -> str:
         if text in self._hashes:  # text is searched in several ways
@@ -90,8 +85,9 @@ class Masker:
         if isinstance(value, str):
             return self._text(value, parents)
         if isinstance(value, list):
-            if len(value) > 1 and (styles := self._column_styles(value[0], parents)):
-                return list_like(value, chain(value[:1], self._rows(value[1:], styles, parents)))
+            if len(value) > 1 and type(value[0]) is list and (head := self._head(value, parents)):
+                top, styles = head
+                return list_like(value, chain(top, self._rows(value[len(top) :], styles, parents)))
             if len(value) == 2 and (style := self._pair_style(value, parents)):
                 return [value[0], self.hidden(value[1], style)]
             mask_item = self._record if self._nearby is None else self._fields
@@ -111,7 +107,7 @@ class Masker:
     def _pair_style(self, pair: list[Any], parents: _Path) -> MaskStyle | None:
         """Of `["phone", "13912345678"]`, but not of the two names `["phone", "city"]`."""
         name, value = pair
-        if type(name) is not str or len(name) > _LONGEST_NAME:
+        if type(name) is not str or len(name) > LONGEST_LABEL:
             return None
         style = self._rules.style_at(parents, name)
         return style if style and looks_like_value(str(value)) else None
@@ -136,17 +132,29 @@ class Masker:
                 item = self._fields(item, (*parents, key)[-rules.reach :] if rules.reach else ())
             yield self.patterns(key) if rules.patterns else key, item
 
-    def _column_styles(self, header: Any, parents: _Path) -> list[MaskStyle | None] | None:
+    def _head(self, rows: list[Any], parents: _Path) -> tuple[list[Any], Styles] | None:
+        """Of a sheet with a masked column: the rows down to its header, and the masks below."""
+        if styles := self._column_styles(rows[0], parents):
+            return [rows[0]], styles
+        top = list(islice(rows, 2 * NEAR_ROWS))
+        for n, row in enumerate(top[:NEAR_ROWS]):
+            if styles := self._column_styles(row, parents):
+                cells = [list(map(str, other)) for other in top[n:] if type(other) is list]
+                if any(header_styles(cells[0], cells[1:], self._rules, is_near_top=True)):
+                    return [*(self._fields(title, parents) for title in top[:n]), row], styles
+        return None
+
+    def _column_styles(self, header: Any, parents: _Path) -> Styles | None:
         """If this is a list of column names, and a mask covers one of them."""
         if type(header) is not list or (len(header) == 2 and self._pair_style(header, parents)):
             return None
         names = [name.get("name") if isinstance(name, dict) else name for name in header]
-        if not all(isinstance(name, str) and len(name) <= _LONGEST_NAME for name in names):
+        if not all(isinstance(name, str) and len(name) <= LONGEST_LABEL for name in names):
             return None
         styles = [self._rules.style_at(parents, str(name)) for name in names]
         return styles if any(styles) else None
 
-    def _rows(self, rows: list[Any], styles: list[MaskStyle | None], at: _Path) -> Iterable[Any]:
+    def _rows(self, rows: list[Any], styles: Styles, at: _Path) -> Iterable[Any]:
         for row in rows:
             if isinstance(row, list):
                 cells = zip(row, chain(styles, repeat(None)), strict=False)
@@ -157,8 +165,16 @@ class Masker:
                 yield self._fields(row, at)
 
     def _text(self, text: str, parents: _Path) -> str:
-        if "\n" in text and self._rules.is_mentioned(text) and looks_like_csv(text):
-            return self.mask_table(text)
+        pieces = []
+        while "\n" in text and self._rules.is_mentioned(text):
+            if not (table := find_csv(text, self._rules)):
+                break
+            start, end = table
+            pieces += [self._sentences(text[:start], parents), self.mask_table(text[start:end])]
+            text = text[end:]
+        return "".join([*pieces, self._sentences(text, parents)])
+
+    def _sentences(self, text: str, parents: _Path) -> str:
         shown, is_json = self._prose(text, parents)
         return shown if is_json else self.patterns(shown)
 
@@ -170,7 +186,10 @@ class Masker:
             return text, False
         shown, is_json = mask_embedded_json(plain, partial(self._fields, parents=parents))
         if is_mentioned and not is_json:
-            shown = mask_tables(shown, self._rules, self._hide) if "|" in shown else shown
+            if "|" in shown:
+                shown = mask_drawn_tables(shown, self._rules, self._hide)
+            if "\n" in shown:
+                shown = mask_single_columns(shown, self._rules, self._hide)
             shown = mask_labelled(shown, self._rules, self._hide)
         return text if shown == plain else shown, is_json
 
@@ -183,16 +202,25 @@ class Masker:
         return found[0] and self._hide(found[0], style)
 
 
-def _echoed_item(item: Any, echoes: Echoes) -> Any:
-    is_free = type(item) is dict and not echoes.may_be_in(wire.encode(item))
-    return item if is_free else _echoed(item, echoes)
+def _echoed_items(items: list[Any], echoes: Echoes) -> Iterator[Any]:
+    """Most records have no echo, which a glance at many of them at once shows."""
+
+    def is_free(some: list[Any]) -> bool:
+        return type(some[0]) is dict and not echoes.may_be_in(wire.encode(some))
+
+    rest = iter(items)
+    while batch := list(islice(rest, _GLANCED_AT_ONCE)):
+        if is_free(batch):
+            yield from batch
+        else:
+            yield from (item if is_free([item]) else _echoed(item, echoes) for item in batch)
 
 
 def _echoed(value: Any, echoes: Echoes) -> Any:
     if isinstance(value, str):
         return echoes.mask(value)
     if isinstance(value, list):
-        return list_like(value, (_echoed_item(item, echoes) for item in value))
+        return list_like(value, _echoed_items(value, echoes))
     if isinstance(value, dict):
         members = (
             (key if _is_field_name(key) else echoes.mask(key), _echoed(item, echoes))

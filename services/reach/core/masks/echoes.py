@@ -34,7 +34,7 @@ class Echoes:
 
     def add(self, value: str, shown: str, nearby: "Echoes | None" = None) -> None:
         """A number that may turn up by chance elsewhere goes to `nearby`, if there is one."""
-        digits = _NOT_DIGITS.sub("", value)
+        digits = value if value.isdecimal() else _NOT_DIGITS.sub("", value)
         if digits.isdecimal():
             spellings = {value, digits} if len(digits) >= _FEWEST_DIGITS else set()
             if spellings and nearby is not None and len(digits) < _FEWEST_DIGITS_ANYWHERE:
@@ -54,14 +54,15 @@ class Echoes:
     def may_be_in(self, record: bytes) -> bool:
         """A glance at a record as JSON, several times quicker than masking each of its values."""
         is_plain = b"\\" not in record and (self._is_ascii or record.isascii())
-        if not is_plain or len(record) > _LONGEST_GLANCED_AT:
-            return True
-        words = b" ".join(map(record.translate, _ONLY)).decode().split()
+        return not is_plain or len(record) > _LONGEST_GLANCED_AT or self._may_hold(record)
+
+    def _may_hold(self, text: bytes) -> bool:
+        words = b" ".join(map(text.translate, _ONLY)).decode().split()
         return not (self._shown.keys().isdisjoint(words) and self._by_word.keys().isdisjoint(words))
 
     def _file(self, value: str) -> None:
         self._is_ascii &= value.isascii()
-        words = _WORD.findall(value)
+        words = [] if value.isascii() and value.isdecimal() else _WORD.findall(value)
         if words != [value] and words:
             rarest = min(words, key=lambda word: (len(self._by_word.get(word, ())), -len(word)))
             filed = self._by_word.setdefault(rarest, [])
@@ -71,6 +72,8 @@ class Echoes:
     def mask(self, text: str) -> str:
         if text in self._shown:
             return self._shown[text]
+        if len(text) > _LONGEST_GLANCED_AT and text.isascii() and not self._may_hold(text.encode()):
+            return text
         words = _WORD.findall(text)
         if not self._by_word.keys().isdisjoint(words):
             phrases = {value for word in set(words) for value in self._by_word.get(word, ())}

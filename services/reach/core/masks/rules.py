@@ -3,7 +3,7 @@
 import hmac
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +11,12 @@ from typing import NamedTuple
 from reach.contracts.shaping import MaskStyle
 
 HIDDEN = "***"
+LONGEST_LABEL = 80
+
+Hide = Callable[[str, MaskStyle], str]
+
+# As opposed to the name of a column, which may well be `2026` or `sales_2026`.
+looks_like_value = re.compile(r"\s*[+(]?\d[\d ().,-]{4}|[^@]{1,64}@").match
 
 # Each is linear in the length of the text.
 NAMED_PATTERNS = {
