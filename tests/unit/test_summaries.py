@@ -140,6 +140,36 @@ def test_a_number_array_has_its_sum_and_range():
     }
 
 
+@pytest.mark.parametrize("rules", [{}, {"drop": ["x"]}])
+def test_a_huge_number_array_reads_like_a_small_one(monkeypatch, rules):
+    numbers = [[n, n / 8, -1, None][n % 4] for n in range(9000)]
+    queries = [
+        "n[-1]",
+        "n[4000:4003]",
+        "n[::-3000]",
+        "reverse(n)[2]",
+        "sum(n[?@ != null])",
+        "length(n)",
+    ]
+
+    payload = as_payload({"n": numbers})
+
+    def read(form):
+        ask = finder(as_payload({"form": form, "n": numbers}))
+        answers = [ask(query=query) for query in queries]
+        return summary_of(payload, **rules), answers, ask(search="777"), rebuild(ask, "n")
+
+    small = read("parsed")
+    monkeypatch.setattr(documents, "LAZY_BYTES", 500)
+    assert type(documents.load(payload.body)["n"]) is documents.ScalarList
+    assert read("lazy") == small
+
+
+def test_a_title_is_not_taken_for_a_header():
+    text = "Sales,,\nid,name,paid\n" + "1,Ann,5\n" * 900
+    assert summary_of(Payload(text.encode(), CSV))["facts"]["lines"] == 902
+
+
 def test_a_text_is_previewed_verbatim_and_paged_by_line():
     lines = [f"Line {n} of the report.\r\n" for n in range(900)]
     payload = Payload("".join(lines).encode(), TEXT)

@@ -16,9 +16,7 @@ _UNSEEN = re.compile(
     r"|.)",
     re.DOTALL,
 )
-_is_unclean = re.compile(
-    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\U000e0000-\U000e007f]"
-).search
+_NOT_CONTROLS = bytes([*b"\t\r\n", *range(0x20, 0x7F), *range(0x80, 0x100)])
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ESCAPED_UNSEEN = re.compile(rb"\\(?:[bf]|u00(?:[0189]|7[fF])|u[dD][bB]40)")
 # Looking for one byte first is many times quicker than a pattern.
@@ -26,7 +24,7 @@ _ENCODED_UNSEEN = ((b"\xc2", re.compile(rb"\xc2[\x80-\x9f]")), (b"\xf3", re.comp
 
 
 def clean_text(text: str) -> str:
-    if text.isprintable() or not _is_unclean(text):
+    if text.isprintable() or _is_clean(text):
         return text
     return _SURROGATE.sub("\ufffd", _UNSEEN.sub("", text))
 
@@ -53,4 +51,17 @@ def is_clean_json(text: bytes) -> bool:
         deque(codecs.iterdecode(slices, "utf-8"), maxlen=0)
     except UnicodeDecodeError:
         return False
-    return not any(lead in text and pattern.search(text) for lead, pattern in _ENCODED_UNSEEN)
+    return not _has_encoded_unseen(text)
+
+
+def _is_clean(text: str) -> bool:
+    """Judged as bytes, which is several times quicker than a pattern."""
+    try:
+        encoded = text.encode()
+    except UnicodeEncodeError:
+        return False
+    return not (encoded.translate(None, _NOT_CONTROLS) or _has_encoded_unseen(encoded))
+
+
+def _has_encoded_unseen(text: bytes) -> bool:
+    return any(lead in text and pattern.search(text) for lead, pattern in _ENCODED_UNSEEN)

@@ -5,8 +5,10 @@ hands out its members one at a time.
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -22,6 +24,8 @@ _parse = msgspec.json.Decoder(float_hook=Decimal).decode
 _split_list = msgspec.json.Decoder(list[Raw]).decode
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _FEW_MEMBERS = 64
+_RUN = re.compile(rb"[^,](?:.{0,4096}[^,]+)?", re.DOTALL)
+_RUN_ITEMS = 512
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ESCAPED_QUOTE = re.compile(rb'\\[\\"]')
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -45,6 +49,41 @@ class LazyList(list[Any]):
 
     def has_lists(self) -> bool:
         return any(_opening(item) == "[" for item in super().__iter__())
+
+
+class ScalarList(LazyList):
+    """Holds runs of items such as `1,2,3`: a `Raw` for each would take many times its text."""
+
+    def __init__(self, runs: Iterable[tuple[Raw, int]]) -> None:
+        self._starts = [0]
+        self._opened: tuple[int, list[Any]] = (-1, [])
+        for run, count in runs:
+            self.append(run)
+            self._starts.append(self._starts[-1] + count)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(map(self._run, range(len(self._starts) - 1)))
+
+    def __getitem__(self, index: Any) -> Any:
+        position = range(len(self))[index]
+        if isinstance(position, range):
+            return list_like(self, map(self.__getitem__, position))
+        number = bisect_right(self._starts, position) - 1
+        return self._run(number)[position - self._starts[number]]
+
+    def __reversed__(self) -> Iterator[Any]:
+        return map(self.__getitem__, reversed(range(len(self))))
+
+    def has_lists(self) -> bool:
+        return False
+
+    def _run(self, number: int) -> list[Any]:
+        if self._opened[0] != number:
+            self._opened = number, _parse(b"[%b]" % list.__getitem__(self, number))
+        return self._opened[1]
 
 
 class LazyDict(dict[str, Any]):
@@ -77,6 +116,8 @@ def load(text: bytes | Raw) -> Any:
     if len(text) <= LAZY_BYTES:
         return _parse(text)
     opening = _opening(text)
+    if opening == "[" and (runs := _bare_runs(memoryview(text)[1:-1])):
+        return ScalarList(runs)
     if opening == "[":
         items = _split_list(text)
         return [load(item) for item in items] if len(items) <= _FEW_MEMBERS else LazyList(items)
@@ -84,6 +125,22 @@ def load(text: bytes | Raw) -> Any:
         members = LazyDict(_split_object(text))
         return dict(members.items()) if len(members) <= _FEW_MEMBERS else members
     return _parse(text)
+
+
+def _bare_runs(items: memoryview) -> list[tuple[Raw, int]]:
+    """Nothing unless all are numbers, booleans or nulls, between which every comma parts two."""
+    runs = []
+    for found in _RUN.finditer(items):
+        run = found[0]
+        if b'"' in run or b"[" in run or b"{" in run:
+            return []
+        runs.append((Raw(items[found.start() : found.end()]), run.count(b",") + 1))
+    return runs
+
+
+def _runs_of(items: Iterator[Any]) -> Iterator[tuple[Raw, int]]:
+    while run := list(islice(items, _RUN_ITEMS)):
+        yield Raw(wire.encode(run)[1:-1]), len(run)
 
 
 def _frozen(value: Any) -> Raw:
@@ -97,6 +154,8 @@ def lazy_list(items: Iterable[Any]) -> LazyList:
 
 def list_like(model: list[Any], items: Iterable[Any]) -> list[Any]:
     """A list of the items, as lazy as the list that they were made from."""
+    if isinstance(model, ScalarList):
+        return ScalarList(_runs_of(iter(items)))
     return lazy_list(items) if isinstance(model, LazyList) else list(items)
 
 

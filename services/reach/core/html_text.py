@@ -1,7 +1,5 @@
 """The text that a person would read on an HTML page."""
 
-import re
-
 _UNREAD = (
     "script, style, template, noscript, svg, [hidden], [style*='display:none' i], "
     "[style*='display: none' i], [style*='visibility:hidden' i], [style*='visibility: hidden' i]"
@@ -37,6 +35,7 @@ def readable_text(html: str) -> str:
         node.insert_before(" | ")
     for node in page.css("dd"):
         node.insert_before(": ")
-    text = re.sub(r"[ \t\r\n]+", " ", page.root.text() if page.root else "")
-    lines = (line.strip(" ").replace(_SPACE, " ") for line in text.split(_BREAK))
-    return "".join(f"{line}\n" for line in lines if line)
+    # As bytes, `split` leaves a no-break space alone.
+    words = b" ".join((page.root.text() if page.root else "").encode().split())
+    lines = filter(None, map(bytes.strip, words.split(_BREAK.encode())))
+    return b"\n".join([*lines, b""]).decode().replace(_SPACE, " ")

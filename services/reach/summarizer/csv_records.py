@@ -6,13 +6,13 @@ from decimal import Decimal
 from itertools import chain, islice, repeat, zip_longest
 from typing import Any
 
-from reach.core.documents import LAZY_BYTES, lazy_list
+from reach.core.documents import LAZY_BYTES, lazy_list, load
 from reach.core.tables import delimiter_of, read_rows
 
 # With a leading zero or a plus it is a code or a phone number, which must keep its spelling.
-_is_number = re.compile(
-    r" *(?!-0 *$)-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,3})?)? *"
-).fullmatch
+_NUMBER = r" *+(?!-0 *+$)-?+(?:0|[1-9][0-9]{0,99}+)(?:\.[0-9]++(?:[eE][+-]?[0-9]{1,3})?+)?+ *+"
+_is_number = re.compile(_NUMBER).fullmatch
+_are_numbers = re.compile(rf"(?:{_NUMBER}\n)*+", re.MULTILINE).fullmatch
 # What R, pandas, spreadsheets and databases write for a missing number.
 _BLANKS = frozenset({None, "", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"})
 _BATCH = 1024
@@ -27,7 +27,8 @@ def csv_records(text: str, *, is_declared: bool) -> list[Any]:
     Python and MCP tools can't declare CSV. Their text needs even rows and a column of numbers.
     """
     header = next(read_rows(text, delimiter_of(text)), [])
-    if not header or _is_number(header[0]):
+    is_title = len(header) > 2 and sum(map(bool, header)) == 1
+    if not header or is_title or _is_number(header[0]):
         return []
     held = list(_batches(text)) if len(text) <= LAZY_BYTES else None
     width = len(header)
@@ -38,7 +39,9 @@ def csv_records(text: str, *, is_declared: bool) -> list[Any]:
         if not is_declared and (len(columns) != width or None in columns[-1]):
             return []
         for n in numeric & set(range(len(columns))):
-            if not all(map(_is_number, cells := set(columns[n]) - _BLANKS)):
+            cells = set(columns[n]) - _BLANKS
+            lines = "\n".join([*cells, ""])
+            if not _are_numbers(lines) or lines.count("\n") != len(cells):
                 numeric.remove(n)
             elif cells:
                 filled.add(n)
@@ -63,8 +66,11 @@ def _records(columns: _Batch, names: list[str], numeric: set[int]) -> Iterable[d
 
 
 def _numbers(cells: Sequence[Any]) -> Iterable[int | Decimal | None]:
-    known = {cell: Decimal(cell) if "." in cell else int(cell) for cell in set(cells) - _BLANKS}
-    return map(known.get, cells)
+    """Each is spelled as JSON spells a number, so one call of its parser reads them all."""
+    if not _BLANKS.isdisjoint(cells):
+        cells = ["null" if cell in _BLANKS else cell for cell in cells]
+    numbers: list[int | Decimal | None] = load(f"[{','.join(cells)}]".encode())
+    return numbers
 
 
 def _distinct(header: list[str]) -> list[str]:

@@ -11,11 +11,12 @@ from jmespath.visitor import Options, TreeInterpreter
 
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError
-from reach.core.documents import LazyDict, LazyList, load
+from reach.core.documents import LazyDict, LazyList, ScalarList, load
 from reach.summarizer.fields import EXACT
 
 # The library knows a type by its name alone.
-for _type, _kind in ((Decimal, "number"), (LazyList, "array"), (LazyDict, "object")):
+_KINDS = {Decimal: "number", LazyList: "array", ScalarList: "array", LazyDict: "object"}
+for _type, _kind in _KINDS.items():
     functions.TYPES_MAP[_type.__name__] = _kind
     functions.REVERSE_TYPES_MAP[_kind] += (_type.__name__,)
 

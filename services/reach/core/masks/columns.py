@@ -69,7 +69,9 @@ def mask_csv(text: str, rules: Rules, hide: Hide, inside: Callable[[str], str]) 
     for row, source, styles, is_mentioned in _styled(_written_rows(text, delimiter), rules):
         shown = _masked_row(row, styles, rules, hide)
         if is_mentioned or rules.patterns:
-            shown = [inside(new) if new == old else new for new, old in zip(shown, row, strict=True)]
+            shown = [
+                inside(new) if new == old else new for new, old in zip(shown, row, strict=True)
+            ]
         if shown == row:
             output.write(source)
         else:
@@ -123,7 +125,9 @@ def _written_rows(text: str, delimiter: str) -> Iterator[_Written]:
         read.clear()
 
 
-def _styled(rows: Iterable[_Written], rules: Rules) -> Iterator[tuple[list[str], str, Styles, bool]]:
+def _styled(
+    rows: Iterable[_Written], rules: Rules
+) -> Iterator[tuple[list[str], str, Styles, bool]]:
     """Each row with the masks of the headers above it, and whether it may name a masked field."""
     styles: Styles = []
     rest = iter(rows)

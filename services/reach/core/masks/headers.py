@@ -51,7 +51,7 @@ def merged(styles: Styles, found: Styles) -> Styles:
 
 
 def spared(styles: Styles, found: Styles) -> Styles:
-    """For the header itself. It may be data after all, so only the names that it gives stay open."""
+    """For the header itself. It may be data after all, so only the names in it stay open."""
     if not any(found):
         return styles
     if len(found) != len(styles):
