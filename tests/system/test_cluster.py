@@ -18,6 +18,7 @@ tools:
   look: {description: Looks., connector: shop, request: GET /look}
   order: {description: Orders., connector: shop, request: POST /order, approval: false}
   balance: {description: The balance., connector: bank, request: GET /balance, pool: bank}
+  far: {description: Looks far., connector: shop, request: GET /far, pool: gone, fallback: [look]}
 """
 CODE = """
 import os, reach
@@ -73,6 +74,13 @@ async def test_a_pool_is_served_by_its_own_executor_which_alone_has_its_secret(c
         place = (await cluster.call("where"))["data"]
         assert (place["folder"], place["has_token"]) == (str(cluster.machines[1].folder), False)
     assert await bank.stop() == 0
+
+
+async def test_a_read_whose_pool_has_no_executor_goes_to_its_fallback(cluster, upstream):
+    result = await cluster.call("far")
+    assert (result["code"], result["meta"]["tool"]) == ("ok", "look")
+    assert result["meta"]["fallback_from"] == "far"
+    assert not upstream.requests("/far")
 
 
 async def test_a_stored_result_can_be_read_at_once(cluster, upstream):

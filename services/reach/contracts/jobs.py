@@ -88,6 +88,8 @@ class Job(Struct, omit_defaults=True, kw_only=True):
     is_metered: bool = False
     approval: dict[str, Any] | None = None
     fallback_from: str | None = None
+    # Its own pool has no executor, so `pool` is a fallback's, where only its fallbacks may run.
+    is_stranded: bool = False
 
     @property
     def is_write(self) -> bool:

@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from msgspec.structs import replace
+
 from reach.client.courier import Courier
 from reach.contracts import subjects, wire
 from reach.contracts.audit import Attempt, Trail
 from reach.contracts.clock import now_ms, seconds_until
 from reach.contracts.codes import ReachError
-from reach.contracts.jobs import Envelope, Job
+from reach.contracts.jobs import Envelope, Job, no_executor
 from reach.contracts.messages import Call, RawResult, Result, failure
 from reach.contracts.resilience import POOR_SCORE
 from reach.contracts.tools import Tool
@@ -33,6 +35,9 @@ class Fallbacks:
 
     async def run(self, job: Job, tool: Tool, trail: Trail, direct: _Direct) -> Ending:
         """If no fallback serves the call either, it ends as the tool itself left it."""
+        if job.is_stranded:
+            unserved = job.failure(no_executor(replace(job, pool=tool.pool)))
+            return await self._first_served(job, tool, trail) or Ending(unserved, True, True)
         if self._is_passed_over(tool):
             return await self._first_served(job, tool, trail) or await direct(job, tool, trail)
         started = time.monotonic()

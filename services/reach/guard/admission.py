@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from reach.contracts import wire
 from reach.contracts.codes import Code, ReachError, Unreachable
 from reach.contracts.jobs import Job, no_executor, overloaded
@@ -29,7 +31,9 @@ class Admission:
         encoded = wire.encode(job)
         # Safe to repeat: if the first try did run, the next finds the call admitted.
         step = await insist(lambda: self._ledger.admit(job, encoded, tool, terms, resend=resend), 1)
-        if step.verdict == "new" and job.approval:
+        if step.verdict == "no_executor" and (pool := await self._spare_pool(job, tool)):
+            await self.admit(replace(job, pool=pool, is_stranded=True), tool, terms, resend=resend)
+        elif step.verdict == "new" and job.approval:
             self._approvals.announce(job)
             await self._answer_held(job, job)
         elif step.verdict == "new":
@@ -59,6 +63,14 @@ class Admission:
         self._worker.background(self._withdraw_later(job, error))
         result = job.failure(error)
         await self._worker.outcomes.announce(job, result, wire.encode(result))
+
+    async def _spare_pool(self, job: Job, tool: Tool) -> str | None:
+        """Executors send a read to its fallbacks, so one from a fallback's pool must do that."""
+        if not (job.is_write or job.fallback_from or job.is_stranded):
+            for other in map(self._worker.registry.catalog.tools.get, tool.fallback):
+                if other and await self._ledger.is_served(other.pool):
+                    return other.pool
+        return None
 
     async def _answer_held(self, job: Job, waiting: Job) -> None:
         result = needs_approval(waiting, self._worker.registry.catalog)
