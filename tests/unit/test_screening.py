@@ -7,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reach.contracts.codes import ReachError
-from reach.contracts.shaping import CSV, HTML, JSON, MCP_CONTENT, TEXT, Payload
+from reach.contracts.shaping import CSV, HTML, JSON, MCP_CONTENT, TEXT, MaskRule, Payload
+from reach.contracts.tools import Tool
 from reach.core import documents
+from reach.core.masking import masks_for
+from reach.core.masks.domains import with_domain_masks
 from reach.core.masks.rules import Mask
 from reach.executor.screening import screen
 
@@ -113,6 +116,7 @@ def test_two_masks_on_one_field_show_no_more_than_either():
         (TEXT, b'id,phone\n1,%b\n\n{"phone":\n"139123456"}'),
         (TEXT, b"| Report | May |\n|---|---|\n| id | phone |\n| 1 | %b |\n"),
         (HTML, b"<table><tr><td>Report<td>May<tr><th>Name<th>Phone<tr><td>Ann<td>%b</table>"),
+        (JSON, b'{"body":"<table><tr><th>Name<th>Phone<tr><td>Ann<td><b>%b</b></table>"}'),
         (HTML, b"<h3>Phone</h3><p>%b</p>"),
         (JSON, b'{"values":[["Report","May"],[],["id","phone"],[1,"%b"]]}'),
         (TEXT, b"id,phone\n1,%b\n"),
@@ -225,6 +229,16 @@ def test_a_value_that_is_equal_by_chance_is_no_echo():
         rows[0] | {"salary": "***", "note": "earns ***"},
         rows[1] | {"salary": "***"},
     ]
+
+
+@pytest.mark.parametrize("domains", [["a", "b"], ["b", "a"]])
+def test_one_name_may_be_a_field_in_one_domain_and_a_pattern_in_another(domains):
+    by_domain = {"a": {"phone": MaskRule(pattern="phone")}, "b": {"phone": MaskRule()}}
+    tool = with_domain_masks({"t": Tool(name="t", domains=domains)}, by_domain)["t"]
+    assert masked({"phone": "12", "note": PHONE}, *masks_for([tool.mask])) == {
+        "phone": "***",
+        "note": "***",
+    }
 
 
 def test_patterns_inside_text():

@@ -82,7 +82,8 @@ class Discretion:
     def __init__(self, masks: tuple[Mask, ...]) -> None:
         self._rules = compiled(masks)
         # Without the executor's key, `hash` redacts.
-        self._masker = Masker(masks, None)
+        self._masker = Masker(masks, None, labels=False)
+        self._has_masks = bool(masks)
         self._hidden: set[str] = set()
 
     def fields(self, value: Any, path: tuple[str, ...] | None = ()) -> Any:
@@ -116,10 +117,10 @@ class Discretion:
         return Repair(repair.path, self.sent(repair.before), self.sent(repair.after))
 
     def echoes(self, value: Any) -> Any:
-        """A copy without the values that have been hidden so far."""
-        if not 0 < len(self._hidden) <= _MOST_ECHOES:
-            return value
-        return _without(value, sorted(self._hidden, key=len, reverse=True))
+        """A copy without the values hidden so far, and those that a table or a pair labels."""
+        if 0 < len(self._hidden) <= _MOST_ECHOES:
+            value = _without(value, sorted(self._hidden, key=len, reverse=True))
+        return self._masker.mask(value) if self._has_masks else value
 
     def prose(self, text: str | None) -> str | None:
         """A reason or an error, which may quote any argument, or the start of one."""

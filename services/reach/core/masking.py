@@ -9,6 +9,7 @@ from typing import Any
 from reach.contracts import wire
 from reach.contracts.shaping import MaskRule, MaskStyle
 from reach.core.documents import dict_like, list_like
+from reach.core.html_text import readable_text
 from reach.core.masks.columns import find_csv, mask_csv, mask_drawn_tables, mask_single_columns
 from reach.core.masks.echoes import Echoes
 from reach.core.masks.embedded import mask_embedded_json, with_plain_letters
@@ -20,6 +21,7 @@ _Path = tuple[str, ...]
 _NAMING_KEYS = ("name", "key", "field", "Name", "Key")
 _HEADER_KEYS = ("columns", "cols", "column_names", "headers", "header", "fields", "meta")
 _GLANCED_AT_ONCE = 64
+_has_cells = re.compile(r"<t[dh][ >]", re.IGNORECASE).search
 _is_field_name = re.compile(r"[a-z_][A-Za-z_]*").fullmatch
 
 
@@ -42,9 +44,13 @@ class Masker:
     """Masks one result. It remembers what it hid, and hides that wherever else it appears.
 
     What the masks cover in `beside`, such as the call's arguments, counts as hidden already.
+    Without `labels`, what follows `phone:` in a sentence is left to the caller.
     """
 
-    def __init__(self, masks: tuple[Mask, ...], key: bytes | None, beside: Any = None) -> None:
+    def __init__(
+        self, masks: tuple[Mask, ...], key: bytes | None, beside: Any = None, *, labels: bool = True
+    ) -> None:
+        self._labels = labels
         self._rules = compiled(masks)
         self._key = key
         self._echoes = Echoes()
@@ -190,7 +196,10 @@ class Masker:
                 shown = mask_drawn_tables(shown, self._rules, self._hide)
             if "\n" in shown:
                 shown = mask_single_columns(shown, self._rules, self._hide)
-            shown = mask_labelled(shown, self._rules, self._hide)
+            if _has_cells(shown):  # its values are then hidden in the markup as echoes
+                mask_drawn_tables(readable_text(shown), self._rules, self._hide)
+            if self._labels:
+                shown = mask_labelled(shown, self._rules, self._hide)
         return text if shown == plain else shown, is_json
 
     def patterns(self, text: str) -> str:

@@ -54,4 +54,5 @@ async def _ask(model: SummaryModel, api_key: str | None, summary: Summary) -> st
         raise_for_status=True,
     ) as response:
         answer = await response.json()
-    return " ".join(clean_text(answer["choices"][0]["message"]["content"] or "").split())
+    said = answer["choices"][0]["message"]["content"]
+    return " ".join(clean_text(msgspec.convert(said or "", str)).split())

@@ -15,10 +15,12 @@ def with_domain_masks(
         masks: dict[str, MaskRule] = {}
         for domain in tool.domains:
             for field, rule in by_domain.get(domain, {}).items():
-                if masks.setdefault(field, rule) != rule:
-                    masks[field if rule.pattern is None else f"{domain}:{field}"] = MaskRule(
-                        pattern=rule.pattern
-                    )
+                if (known := masks.setdefault(field, rule)) != rule:
+                    # Only a field needs its name, so a pattern gives way and goes on under another.
+                    name = f"{domain}:{field}" if rule.pattern else field
+                    if known.pattern and not rule.pattern:
+                        masks[f"{domain}:{field}"] = known
+                    masks[name] = MaskRule(pattern=rule.pattern)
         if masks:
             fields = {field: getattr(tool, field) for field in Tool.model_fields}
             masked[name] = Tool.model_validate(fields | {"mask": masks | tool.mask})
