@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reach.contracts.tools import Tool
-from reach.core.flattening import references
+from reach.core.flattening import references, target_of
 from reach.core.formats.definitions import FORMATS
 from reach.core.formats.openapi import tools_document
 from reach.core.formats.renaming import with_own_names
-from reach.core.formats.subschemas import resolve, rewrite
+from reach.core.formats.subschemas import rewrite
 from tests.support.corpus import CORPUS, needs_corpus
 
 GEMINI_KEYWORDS = {
@@ -139,4 +139,4 @@ def test_every_reference_in_an_agents_openapi_document_resolves():
     tools = [Tool(name=f"t{n}", input_schema=schema) for n, schema in enumerate(AWKWARD)]
     document = json.loads(bytes(tools_document("bot", tools, "http://localhost", 1)))
     assert len(document["paths"]) == len(tools)
-    assert all(resolve(document, reference) for reference in references(document))
+    assert all(target_of(reference, document) for reference in references(document))

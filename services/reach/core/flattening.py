@@ -22,7 +22,7 @@ def _unescape(step: str) -> str:
     return unquote(step).replace("~1", "/").replace("~0", "~")
 
 
-def _target(reference: Any, root: Schema) -> Any:
+def target_of(reference: Any, root: Schema) -> Any:
     """What a pointer into the schema itself leads to, or None."""
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
@@ -40,7 +40,7 @@ def _parts(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
         yield {} if schema else {"not": {}}
     elif id(schema) not in seen:
         seen.add(id(schema))
-        target = _target(schema.get("$ref"), root)
+        target = target_of(schema.get("$ref"), root)
         followed = ("allOf",) if target is None else ("allOf", "$ref")
         yield {key: value for key, value in schema.items() if key not in followed}
         for part in [*([] if target is None else [target]), *schema.get("allOf", [])]:
@@ -98,7 +98,7 @@ def without_unused_definitions(schema: Schema) -> Schema:
         if len(steps) < 3 and steps != ["#"]:
             return schema  # an anchor, which could be anywhere
         if len(steps) >= 3 and steps[1] in _DEFINITIONS:
-            definition = _target("/".join(steps[:3]), schema)
+            definition = target_of("/".join(steps[:3]), schema)
             name = _unescape(steps[2])
             if definition is not None and name not in pruned.setdefault(steps[1], {}):
                 pruned[steps[1]][name] = definition

@@ -9,6 +9,7 @@ from msgspec import Struct
 from reach.contracts import wire
 from reach.contracts.model import derived
 from reach.contracts.tools import Tool
+from reach.core.flattening import target_of
 from reach.core.schemas import visible_schema
 
 _DEEPEST = 4
@@ -85,6 +86,5 @@ def _properties(schema: Any, root: Any) -> Iterator[tuple[str, dict[str, Any], b
 def _resolved(schema: Any, root: Any) -> dict[str, Any]:
     if not isinstance(schema, dict):
         return {}
-    section, _, name = str(schema.get("$ref")).removeprefix("#/").partition("/")
-    target = root.get(section, {}).get(name) if name else None
+    target = target_of(schema.get("$ref"), root)
     return target | schema if isinstance(target, dict) else schema

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from reach.contracts.model import Schema
 from reach.core.bare_schemas import object_schema, stated_defaults
 from reach.core.functions import Context
+from reach.core.spelling import fold
 
 _GOOGLE_LIST = re.compile(r"^(?:Args|Arguments|Parameters|参数)[:：] *\n((?:[ \t]+.*\n?)+)", re.M)
 _GOOGLE_ENTRY = re.compile(r"^([ \t]+)(\w+) *(?:\(.*?\))? *[:：] *(.*(?:\n\1[ \t]+.*)*)", re.M)
@@ -37,15 +38,11 @@ def split_docstring(text: str) -> tuple[str, dict[str, str]]:
     return re.sub(r"\n{3,}", "\n\n", rest).strip(), described
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
 def requiring(schema: Schema, parameters: Iterable[str]) -> Schema:
     """The schema, requiring each argument that stands for one of these and has no default."""
-    needed, stated = set(map(_folded, parameters)), schema.get("required", [])
+    needed, stated = set(map(fold, parameters)), schema.get("required", [])
     settled = {*stated, *stated_defaults(schema)}
-    more = [n for n in schema.get("properties", ()) if _folded(n) in needed and n not in settled]
+    more = [n for n in schema.get("properties", ()) if fold(n) in needed and n not in settled]
     return schema | {"required": [*stated, *more]} if more else schema
 
 
@@ -93,7 +90,7 @@ class Signature:
             # Numbered, because a model can't have fields such as `_id`, `json` or `copy`.
             fields[f"p{len(self._names)}"] = hint, default
             self._names.append(name)
-        self._by_folded = {_folded(name): name for name in self._names}
+        self._by_folded = {fold(name): name for name in self._names}
         config: Any = {"alias_generator": lambda field: self._names[int(field[1:])]}
         self._model = create_model("Arguments", __config__=config, **fields)
 
@@ -139,4 +136,4 @@ class Signature:
         """`userId`, `UserID` and `user-id` all name `user_id`."""
         if argument in self._names:
             return argument
-        return self._by_folded.get(_folded(argument), argument)
+        return self._by_folded.get(fold(argument), argument)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
 from reach.contracts.model import Schema
+from reach.core.flattening import target_of
 
 COMBINERS = ("allOf", "anyOf", "oneOf")
 _HOLD_SCHEMAS = frozenset(
@@ -30,16 +30,6 @@ def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
     return change(copy)
 
 
-def resolve(root: Schema, reference: str) -> Schema:
-    """The target of a `#/...` reference. Any other gives the schema that admits everything."""
-    target: Any = root if reference == "#" or reference.startswith("#/") else None
-    for step in unquote(reference).split("/")[1:]:
-        members = dict(enumerate(target)) if isinstance(target, list) else target or {}
-        name = step.replace("~1", "/").replace("~0", "~")
-        target = members.get(int(name) if isinstance(target, list) else name)
-    return target if isinstance(target, dict) else {}
-
-
 def parts(root: Schema, schema: Any, combiners: tuple[str, ...] = COMBINERS) -> list[Schema]:
     """The schema, and all that apply to the same value through references and combiners."""
     found: dict[int, Schema] = {}
@@ -48,7 +38,7 @@ def parts(root: Schema, schema: Any, combiners: tuple[str, ...] = COMBINERS) -> 
         if isinstance(part, dict) and id(part) not in found:
             found[id(part)] = part
             waiting += [inner for keyword in combiners for inner in part.get(keyword, ())]
-            waiting += [resolve(root, part["$ref"])] if "$ref" in part else []
+            waiting.append(target_of(part.get("$ref"), root))
     return list(found.values())
 
 

@@ -83,7 +83,8 @@ def mask_drawn_tables(text: str, rules: Rules, hide: Hide) -> str:
     """Covers tables drawn with `|`, as in Markdown and in the text of an HTML page."""
     lines: list[str] = []
     for is_table, run in groupby(text.split("\n"), lambda line: "|" in line):
-        lines += _drawn_lines(list(run), rules, hide) if is_table else run
+        part = list(run)
+        lines += _drawn_lines(part, rules, hide) if is_table else part
     return "\n".join(lines)
 
 

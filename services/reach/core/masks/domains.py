@@ -17,10 +17,10 @@ def with_domain_masks(
             for field, rule in by_domain.get(domain, {}).items():
                 if (known := masks.setdefault(field, rule)) != rule:
                     # Only a field needs its name, so a pattern gives way and goes on under another.
-                    name = f"{domain}:{field}" if rule.pattern else field
+                    label = f"{domain}:{field}" if rule.pattern else field
                     if known.pattern and not rule.pattern:
                         masks[f"{domain}:{field}"] = known
-                    masks[name] = MaskRule(pattern=rule.pattern)
+                    masks[label] = MaskRule(pattern=rule.pattern)
         if masks:
             fields = {field: getattr(tool, field) for field in Tool.model_fields}
             masked[name] = Tool.model_validate(fields | {"mask": masks | tool.mask})
