@@ -223,3 +223,8 @@ async def test_an_operators_command_at_a_strangers_address_says_so(upstream, sta
     with pytest.raises(ReachError, match=upstream.url):
         await asyncio.to_thread(Approvals(upstream.url, "key").decide, "a", True)
     assert not upstream.requests("/elsewhere")
+
+
+async def test_a_call_that_never_left_is_not_put_in_doubt():
+    async with AsyncClient("http://127.0.0.1:port", "key") as client:
+        assert (await client.call("save")).code == "unavailable"

@@ -15,6 +15,8 @@ from reach.contracts.names import is_name
 from reach.core.keys import name_in
 from reach.runtime.nats_client import NatsClient
 
+NEVER_LEFT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
+
 
 class Transport(Protocol):
     async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes: ...
@@ -93,7 +95,7 @@ class HttpTransport:
 
     async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes:
         """The door resends on the bus; this resends when the door itself is lost."""
-        give_up, delivered, headers = None, False, trace_headers()
+        failing_since, delivered, headers = None, False, trace_headers()
         while True:
             try:
                 async with self._session.post(self._url, data=call, headers=headers) as response:
@@ -101,11 +103,11 @@ class HttpTransport:
                         return await response.read()
                     delivered = delivered or response.status >= 500
             except aiohttp.ClientError as error:
-                delivered = delivered or not isinstance(error, aiohttp.ClientConnectorError)
+                delivered = delivered or not isinstance(error, NEVER_LEFT)
             if delivered:
                 headers = (headers or {}) | {subjects.RESEND_HEADER: "1"}
-            give_up = give_up or time.monotonic() + (30 if delivered else 3)
-            if time.monotonic() > give_up:
+            failing_since = failing_since or time.monotonic()
+            if time.monotonic() - failing_since > (30 if delivered else 3):
                 raise in_doubt() if delivered else self._absent()
             await asyncio.sleep(0.2)
 

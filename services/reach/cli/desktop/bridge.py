@@ -10,8 +10,10 @@ from itertools import chain
 from typing import Any
 
 import aiohttp
+import msgspec
 
 from reach.cli.terminal import CommandError, say
+from reach.client.transports import NEVER_LEFT
 from reach.contracts import wire
 from reach.contracts.codes import ReachError
 from reach.contracts.messages import Result
@@ -23,7 +25,7 @@ from reach.executor.connectors.mcp.events import EventReader
 Locate = Callable[[bool], tuple[str, str]]
 
 _LAST_ANSWERS_SECONDS = 60
-_FAILURES = (aiohttp.ClientError, CommandError, ReachError)
+_FAILURES = (aiohttp.ClientError, CommandError, ReachError, msgspec.DecodeError)
 
 
 def _write(message: bytes) -> None:
@@ -91,13 +93,13 @@ class Bridge:
         try:
             try:
                 await self._request("POST", headers, line)
-            except aiohttp.ClientConnectorError:  # it never left, so it can be sent again
+            except NEVER_LEFT:
                 self._url, self._key = await asyncio.to_thread(self._locate, True)
                 await self._request("POST", headers, line)
         except _FAILURES as error:
             say(f"{message.method}: {error}")
             if message.method and message.id is not None:
-                in_doubt = not isinstance(error, ReachError | CommandError)
+                in_doubt = not isinstance(error, (ReachError, CommandError, *NEVER_LEFT))
                 advice = " A write may have run: check before repeating it." * in_doubt
                 fault = RpcError(protocol.INTERNAL_ERROR, f"No answer came: {error}{advice}")
                 _write(rpc(id=message.id, error=fault.error))
