@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reach.cli.stack import edits
+from reach.cli.stack.whole_project import load_whole_project
 from reach.contracts.snapshot import Layer
 from reach.core.keys import hash_key
 from reach.core.layer_index import LayerIndex
 from reach.core.placeholders import expand
 from reach.project.environment import read_environment
 from reach.project.loader import load_project
+from reach.project.problems import ProjectError
 from tests.support.projects import load, problems, write_project
 
 SHOP = "connectors: {shop: {type: http, url: 'http://127.0.0.1:9'}}\n"
@@ -248,3 +250,16 @@ def test_a_password_with_a_slash_and_a_header_in_a_command_are_secrets_too(tmp_p
     assert "hush" not in snapshot.model_dump_json()
     stored = snapshot.model_dump(exclude_unset=True)["connectors"]
     assert expand(stored, read_environment(tmp_path)) == connectors
+
+
+def test_a_clusters_project_needs_an_openapi_url_but_no_connectors_secret(tmp_path):
+    main = """
+        connectors:
+          pets: {type: openapi, spec: a.yaml, url: "${PETS_URL}", headers: {A: "${PETS_PASS}"}}
+    """
+    spec = "{swagger: '2.0', basePath: /v1, paths: {/pets: {get: {operationId: list}}}}"
+    write_project(tmp_path, main, {"a.yaml": spec})
+    with pytest.raises(ProjectError, match="PETS_URL"):
+        load_whole_project(tmp_path)
+    (tmp_path / ".env").write_text("PETS_URL=http://pets.test")
+    assert load_whole_project(tmp_path).snapshot.tools["pets_list"].request == "GET /v1/pets"

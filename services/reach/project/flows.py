@@ -16,10 +16,8 @@ from reach.core.flow_graph import FlowFault, prerequisites
 from reach.core.layers import build_tool, is_pattern, matches
 from reach.core.policy import is_granted
 from reach.core.schemas import schema_fault
-from reach.project.draft import Draft
+from reach.project.draft import RUNS, Draft
 from reach.project.names import name_fault, tool_name_fault
-
-_RUNS = ("request", "sql", "handler", "remote_name")
 
 
 class FlowTools:
@@ -57,7 +55,7 @@ class FlowTools:
             "version": digest(wire.encode_sorted(flow.model_dump()))[:8],
         }
         stated = build_tool(name, implied, layers).model_dump(
-            exclude_unset=True, exclude={"connector", *_RUNS}
+            exclude_unset=True, exclude={"connector", *RUNS}
         )
         fixed = {"flow": name, "input_schema": flow.input_schema, "effect": self._effect(flow)}
         # Running it again resumes it.
@@ -74,7 +72,7 @@ class FlowTools:
         elif not is_name(approval_tool(name)):
             self._problem(at, "A flow's name has at most 55 characters.")
         exact = [layer.fields for layer in layers if not is_pattern(layer.pattern)]
-        is_taken = name in self._draft.implied or any(f.keys() & {*_RUNS} for f in exact)
+        is_taken = name in self._draft.implied or any(f.keys() & RUNS for f in exact)
         if is_taken or approval_tool(name) in self._draft.places:
             self._problem(at, f"A tool is named '{name}' or '{approval_tool(name)}' already.")
         if cause := schema_fault(flow.input_schema):
