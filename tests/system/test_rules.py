@@ -120,6 +120,7 @@ async def test_changes_made_at_once_all_hold(stack):
     changes = [{"retries": 1}, {"concurrency": 7}, {"roles": ["boss"]}, {"timeout_ms": 9000}]
     await asyncio.gather(*(stack.admin("PATCH", "tools/orders", json=each) for each in changes))
     await becomes(stack, "orders", "forbidden")
+    assert (await stack.cli("rules", "orders", "state=wrong", "--clear")).returncode == 1
     assert len((await stack.admin("GET", "tools/orders"))[1]["overrides"]) == 4
     assert (await stack.cli("rules", "orders", "--clear")).returncode == 0
     await becomes(stack, "orders", "ok")

@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> int:
         print_json({"tools": tools}) if args.json else _print_overrides(tools)
         return 0
     path = f"tools/{quote(args.tool, safe='')}"
-    changes = dict.fromkeys(args.clear or ()) | dict(map(_setting, args.rules))
-    if args.clear == []:
-        admin.request("DELETE", f"{path}/rules")
+    # In one request, so that a faulty rule does not leave the tool with the others cleared.
+    cleared = admin.request("GET", path)["overrides"] if args.clear == [] else args.clear or ()
+    changes = dict.fromkeys(cleared) | dict(map(_setting, args.rules))
     tool = admin.request("PATCH", path, changes) if changes else admin.request("GET", path)
     print_json(tool) if args.json else _print_rules(tool)
     return 0
