@@ -38,7 +38,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         is_method = isinstance(obj, dict) and callable(found) and not isinstance(found, Undefined)
         return _Method(found, obj, argument) if is_method else found
 
-    def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Any, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
         function = obj.bound if isinstance(obj, _Method) else obj
         return super().call(context, function, *args, **kwargs)
 
