@@ -83,7 +83,8 @@ class Discretion:
         self._rules = compiled(masks)
         # Without the executor's key, `hash` redacts.
         self._masker = Masker(masks, None, labels=False)
-        self._has_masks = bool(masks)
+        # Whether some text names a masked field, as a table's header or a pair's label would.
+        self._is_named = False
         self._hidden: set[str] = set()
 
     def fields(self, value: Any, path: tuple[str, ...] | None = ()) -> Any:
@@ -120,7 +121,7 @@ class Discretion:
         """A copy without the values hidden so far, and those that a table or a pair labels."""
         if 0 < len(self._hidden) <= _MOST_ECHOES:
             value = _without(value, sorted(self._hidden, key=len, reverse=True))
-        return self._masker.mask(value) if self._has_masks else value
+        return self._masker.mask(value) if self._is_named else value
 
     def prose(self, text: str | None) -> str | None:
         """A reason or an error, which may quote any argument, or the start of one."""
@@ -128,6 +129,7 @@ class Discretion:
             return None
         if len(self._hidden) > _MOST_ECHOES:
             return HIDDEN
+        self._is_named |= self._rules.is_mentioned(text)
         text = str(self.echoes(text))
         for secret in self._hidden:
             start = secret[:16]
@@ -160,7 +162,9 @@ class Discretion:
             self._hidden |= {text, wire.encode(text).decode()[1:-1]}
 
     def _text(self, text: str) -> str:
-        if not self._may_hold(text):
+        if self._rules.is_mentioned(text):
+            self._is_named = True
+        elif not (self._rules.patterns or _has_hint(text)):
             return text
         if text.lstrip()[:1] in ("{", "[", '"'):
             try:

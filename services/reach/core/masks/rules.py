@@ -79,6 +79,8 @@ class Rules:
 
     def is_mentioned(self, text: str) -> bool:
         """A quick look, which spares most texts the search for labels and tables."""
+        if not self._paths:
+            return False
         return self._mention.search(unicodedata.normalize("NFKC", text).casefold()) is not None
 
     def is_untouched(self, value: object) -> bool:
