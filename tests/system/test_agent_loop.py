@@ -198,6 +198,8 @@ def test_no_task_goes_to_an_endpoint_that_nobody_chose(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(ReachError, match="Set OPENAI_BASE_URL"):
         Model("any")
+    with pytest.raises(ReachError, match="must start with http"):
+        Model("any", base_url="models/v1")
 
 
 async def test_many_tools_are_searched_and_not_listed(run, model):

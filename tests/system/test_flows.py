@@ -3,6 +3,9 @@
 import asyncio
 import json
 from collections import Counter
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from zoneinfo import ZoneInfo
 
 import pytest
 from aiohttp import web
@@ -59,6 +62,9 @@ flows:
     steps:
       step: {model: scripted, prompt: Insist., tools: [shaky]}
       step1: {tool: look, args: {said: "{{ steps.step }}"}}
+  each_asked:
+    steps:
+      ask: {for_each: "[1, 2]", parallel: 2, approval: "Item {{ item }}?"}
   counted:
     input_schema: {type: object, properties: {times: {type: integer, default: 10}}}
     steps:
@@ -161,6 +167,29 @@ async def test_a_result_that_fails_does_not_hide_the_writes(stack):
     too_large = await stack.call("bulky", {"mark": "bulk", "size": 17 * 2**20})
     assert (too_large["code"], too_large["data"]) == ("ok", None)
     assert "smaller `result`" in too_large["meta"]["warnings"][0]
+
+
+async def test_a_write_whose_result_no_step_can_hold_is_said_to_have_run(stack, upstream):
+    async def receipt(_):
+        del upstream.handlers["/save"]
+        return web.Response(body=b"%PDF\xff", content_type="application/pdf")
+
+    upstream.handlers["/save"] = receipt
+    assert "'save' did run" in (await stack.call("bulky", {"mark": "pdf", "size": 1}))["error_msg"]
+
+
+async def test_a_loop_shows_as_held_while_any_of_its_items_is(stack):
+    async def both_waiting():
+        approvals = (await stack.admin("GET", "approvals"))[1]["approvals"]
+        return approvals if len(approvals) == 2 else None
+
+    call = asyncio.create_task(stack.call("each_asked"))
+    first, _ = await eventually(both_waiting)
+    await stack.admin("POST", f"approvals/{first['approval_id']}", json={"approve": True})
+    await asyncio.sleep(1.5)  # for the run's next report
+    state = (await stack.admin("GET", "runs"))[1]["runs"][0]["state"]
+    await decide(stack, True)
+    assert (state, (await call)["data"]) == ("held", [True, True])
 
 
 async def test_the_steps_of_a_tried_flow_carry_the_operators_name(stack):
@@ -288,6 +317,22 @@ async def test_a_schedule_fires_once_however_many_runners_there_are(stack, upstr
         return len(times) == saves(upstream, "tick").total()
 
     await eventually(each_time_ran_once)
+
+
+async def test_a_new_time_zone_makes_no_past_time_due(stack):
+    async def shown_in(zone):
+        schedules = (await stack.admin("GET", "runs"))[1]["schedules"]
+        return [schedule for schedule in schedules if schedule["timezone"] == zone]
+
+    soon = datetime.now(ZoneInfo("Asia/Tokyo")) + timedelta(seconds=3)
+    daily = {"cron": f"{soon:%S %M %H} * * *", "agent": "clerk", "tool": "look"}
+    for zone in ("UTC", "Asia/Tokyo"):
+        stack.project["schedules"] = {"daily": daily | {"timezone": zone}}
+        stack.save()
+        await eventually(partial(shown_in, zone))
+        await eventually(lambda: datetime.now(UTC) > soon)
+    await asyncio.sleep(1)  # for the runners' next look
+    assert (await shown_in("Asia/Tokyo"))[0]["last_run"] is None
 
 
 async def test_it_resumes_its_own_run_when_redis_loses_its_data(stack, upstream):

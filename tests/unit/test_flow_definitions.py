@@ -48,6 +48,21 @@ def test_a_faulty_flow_is_refused_with_its_line(tmp_path, text, says):
         load(tmp_path, text)
 
 
+def test_arguments_that_a_tool_would_refuse_are_warned_of(tmp_path):
+    load(
+        tmp_path,
+        "flows:\n"
+        "  f: {input_schema: {type: object, required: [days], properties: {days: {}}},\n"
+        "      steps: {a: {tool: look, args: {any: 1}}}}\n"
+        "  g: {steps: {a: {tool: f}, b: {tool: f, args: '{{ args }}'}}}\n"
+        "schedules: {s: {cron: '* * * * *', agent: a, tool: f, args: {days: 1, dys: 3}}}",
+    )
+    assert list(map(str, load_project(tmp_path).warnings)) == [
+        "reach.yaml:7: 'f' needs the argument 'days'.",
+        "reach.yaml:8: 'f' has no argument 'dys'. Did you mean 'days'?",
+    ]
+
+
 def test_a_flow_writes_if_any_step_may(tmp_path):
     calls = {"r": "look", "w": "save", "o": "w"}
     flows = f"flows: { {name: {'steps': {'a': {'tool': tool}}} for name, tool in calls.items()} }"

@@ -51,6 +51,10 @@ class Model:
             raise ReachError(Code.BAD_REQUEST, message)
         # Local servers need no key, but the library insists on one.
         self._api = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none")
+        if self._api.base_url.scheme not in ("http", "https"):
+            raise ReachError(
+                Code.BAD_REQUEST, "OPENAI_BASE_URL must start with http:// or https://."
+            )
 
     @classmethod
     def from_variables(cls, name: str, variables: Mapping[str, str], window: int) -> Self:

@@ -1,6 +1,6 @@
 """Makes each flow a tool, and checks flows and schedules against the project's tools."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from graphlib import CycleError, TopologicalSorter
 
@@ -15,7 +15,7 @@ from reach.core.cron import next_time
 from reach.core.flow_graph import FlowFault, prerequisites
 from reach.core.layers import build_tool, is_pattern, matches
 from reach.core.policy import is_granted
-from reach.core.schemas import schema_fault
+from reach.core.schemas import schema_fault, visible_schema
 from reach.project.draft import RUNS, Draft
 from reach.project.names import name_fault, tool_name_fault
 
@@ -42,6 +42,10 @@ class FlowTools:
         for name in inner_first:
             self._tools[name] = self._flow_tool(name, self._flows[name], layers_of(name))
             self._tools[approval_tool(name)] = _question_tool(self._tools[name])
+        for name, flow in self._flows.items():
+            for step_name, step in flow.steps.items():
+                if step.tool and isinstance(step.args, dict):
+                    self._check_args(step.tool, step.args, ["flows", name, "steps", step_name])
         self._check_schedules()
 
     def _flow_tool(self, name: str, flow: Flow, layers: list[Layer]) -> Tool:
@@ -96,6 +100,7 @@ class FlowTools:
             except CronSimError as error:
                 self._problem([*at, "cron"], f"{error} in the cron expression '{schedule.cron}'.")
             self._check_tool(schedule.tool, [*at, "tool"])
+            self._check_args(schedule.tool, schedule.args, at)
             if schedule.agent not in agents:
                 hint = did_you_mean(schedule.agent, agents)
                 self._problem([*at, "agent"], f"There is no agent '{schedule.agent}'.{hint}")
@@ -103,11 +108,27 @@ class FlowTools:
                 cause = (
                     f"'{schedule.agent}' is not granted '{schedule.tool}', so no run will start."
                 )
-                self._draft.warnings.append(self._draft.main.problem([*at, "agent"], cause))
+                self._warn([*at, "agent"], cause)
 
     def _check_tool(self, name: str, at: list[str]) -> None:
         if name not in self._flows and not self._exists(name):
             self._problem(at, f"There is no tool '{name}'.{did_you_mean(name, self._tools)}")
+
+    def _check_args(self, name: str, args: Collection[str], at: list[str]) -> None:
+        """Only warns, since the guard repairs some names. Values are known only at run time."""
+        schema = visible_schema(self._tools[name]) if name in self._tools else {}
+        known = schema.get("properties", {})
+        is_closed = (
+            schema.get("additionalProperties") is False and "patternProperties" not in schema
+        )
+        for unknown in (arg for arg in args if is_closed and arg not in known):
+            cause = f"'{name}' has no argument '{unknown}'.{did_you_mean(unknown, known)}"
+            self._warn([*at, "args", unknown], cause)
+        for missing in (arg for arg in schema.get("required", ()) if arg not in args):
+            self._warn(at, f"'{name}' needs the argument '{missing}'.")
+
+    def _warn(self, at: list[str], cause: str) -> None:
+        self._draft.warnings.append(self._draft.main.problem(at, cause))
 
     def _problem(self, at: list[str], cause: str) -> None:
         self._draft.problems.append(self._draft.main.problem(at, cause))
