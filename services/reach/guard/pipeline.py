@@ -28,7 +28,6 @@ from reach.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
-# Repairing more than this could hold up the other calls.
 _LARGE_BYTES = 16_384
 
 
@@ -73,6 +72,7 @@ class Pipeline:
         foreign = _take_foreign_reply(envelope, job)
         call = read_call(envelope, body, job)
         job.sent_args, job.is_async = call.args, bool(call.is_async)
+        job.is_large = len(body) > _LARGE_BYTES
         if foreign:
             raise foreign
         agent = agent_of(self._worker.registry.catalog, job)
@@ -93,15 +93,13 @@ class Pipeline:
         else:
             name_try(job)
             warn_of_stale_list(call, job)
-            await self._admit(agent, call, job, resend, is_large=len(body) > _LARGE_BYTES)
+            await self._admit(agent, call, job, resend)
 
-    async def _admit(
-        self, agent: Agent, call: Call, job: Job, resend: bool, *, is_large: bool
-    ) -> None:
+    async def _admit(self, agent: Agent, call: Call, job: Job, resend: bool) -> None:
         catalog, tool = self._worker.registry.catalog, None
         try:
             tool = authorize(catalog, agent, job)
-            if is_large:
+            if job.is_large:
                 await asyncio.to_thread(prepare, catalog, tool, call, job)
             else:
                 prepare(catalog, tool, call, job)

@@ -6,6 +6,7 @@ import logging
 import re
 import signal
 import ssl
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -115,6 +116,8 @@ async def run_services(
             gc.set_threshold(20_000, 20, 50)
             checks.workers = workers
             stack.callback(setattr, checks, "workers", ())
+            # A thread at work would otherwise hold up each step of a call for 5 ms.
+            sys.setswitchinterval(0.0005)
             on_ready()
             while not any(worker.bus.nats.is_closed for worker in workers):
                 await asyncio.sleep(0.5)

@@ -1,5 +1,6 @@
 """How any worker ends a call: settle the ledger, then audit and reply."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -34,7 +35,7 @@ class Outcomes:
         trail: Trail | None = None,
     ) -> None:
         """Audits a final result and sends it to all who wait for it."""
-        record = self._recording(job, result, trail)
+        record = await self._recording(job, result, trail)
         try:
             await record()
         except Unreachable:
@@ -50,7 +51,7 @@ class Outcomes:
         """Announces whichever outcome the ledger holds after `settle`."""
         if step.verdict == "won":
             # Both leave together. If this worker dies first, its successor repeats the outcome.
-            record = self._recording(job, result, trail)
+            record = await self._recording(job, result, trail)
             await self._reply(job, encoded, step.waiters)
             await insist(record, _AUDIT_PATIENCE_SECONDS)
         elif step.verdict == "done":
@@ -60,10 +61,11 @@ class Outcomes:
         """For when the worker that settled a call may have died before it announced it."""
         await self.announce(job, wire.decode(encoded, RawResult), encoded)
 
-    def _recording(
+    async def _recording(
         self, job: Job, result: Result, trail: Trail | None
     ) -> Callable[[], Awaitable[None]]:
-        event = final_event(job, self._registry.catalog, result, trail or Trail())
+        compose = partial(final_event, job, self._registry.catalog, result, trail or Trail())
+        event = await asyncio.to_thread(compose) if job.is_large else compose()
         if job.version and (tool := self._registry.catalog.tools.get(job.tool)):
             self._usage.note(tool, job, event)
         return partial(self._audit.record, event)
