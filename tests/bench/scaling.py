@@ -9,7 +9,7 @@ from tests.bench.flood import Flood, cheap_tool
 from tests.support.stack import Stack
 from tests.support.workers import executor
 
-CAPACITY = 20
+CAPACITY, SECONDS = 20, 0.2
 PROJECT = """
 agents: {{bot: {{tools: ["*"]}}}}
 connectors: {{api: {{type: http, url: "{url}"}}}}
@@ -31,7 +31,8 @@ async def main():
             rates = await flood.measure(flood.with_open_calls("slow", 8 * CAPACITY), 2, 6)
             single = single or rates["ok"]
             share = rates["ok"] / single / copies
-            print(f"{copies}: {rates['ok']:.0f} calls/s, {share:.2f} of linear")
+            busy = rates["ok"] * SECONDS / CAPACITY / copies
+            print(f"{copies}: {rates['ok']:.0f} calls/s, {share:.2f} of linear, {busy:.0%} busy")
         flood.transport.abort()
 
 

@@ -7,9 +7,14 @@ import pytest
 from aiohttp import web
 
 from reach import AsyncClient
+from reach.cli.stack.servers import with_local_urls
 from reach.contracts import subjects, wire
 from reach.contracts.limits import MIB
+from reach.contracts.messages import Caller
 from reach.contracts.names import new_id
+from reach.runtime.ledger import Ledger, entry_key
+from reach.runtime.redis import Redis
+from reach.runtime.settings import Settings
 from tests.support.stack import Stack, eventually, key_of
 from tests.support.workers import executor
 
@@ -127,6 +132,19 @@ class TestWithAnExecutor:
                 assert wire.parse((await answers.next_msg(30)).data)["code"] == "tool_error"
         del upstream.handlers["/free"]
         assert len(upstream.requests("overtaken")) == 1
+
+    async def test_a_stalled_executor_cannot_call_its_heirs_write_unrun(
+        self, stack, loud, upstream, gate
+    ):
+        await loud.start("held", {"mark": "inherited"}, call_id="inherited")
+        await eventually(lambda: upstream.requests("inherited"))
+        redis = Redis(with_local_urls(Settings("", "", stack.folder, stack.data)).redis_url)
+        connected, ledger = asyncio.create_task(redis.stay_connected()), Ledger(redis)
+        job = (await ledger.look(entry_key(Caller("loud"), "inherited"))).job
+        step = await ledger.settle(job, b"{}", free=True, claimant="stalled")
+        connected.cancel()
+        gate.release()
+        assert (step.verdict, (await loud.wait("inherited")).code) == ("moved", "ok")
 
     async def test_a_full_line_is_full_only_for_the_agent_that_filled_it(self, stack, loud, gate):
         for args in ({}, {"text": "x" * 3 * MIB}):  # one runs, and one takes 25 places

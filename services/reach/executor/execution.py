@@ -145,14 +145,22 @@ class Execution:
     ) -> None:
         result, outcomes = ending.result, self._worker.outcomes
         encoded = wire.encode(result)
+        # An executor that stalled can't say that a write did not run: its heir may have sent it.
+        claimant = self.executor_id if job.is_write and ending.free and not expected else ""
         settle = partial(
-            self._ledger.settle, job, encoded, free=ending.free, unsent=unsent, expected=expected
+            self._ledger.settle,
+            job,
+            encoded,
+            free=ending.free,
+            unsent=unsent,
+            expected=expected,
+            claimant=claimant,
         )
         audited = replace(job, id=audit_as) if audit_as else job
         try:
-            step = await settle()
+            step = await (insist(settle, _SETTLE_PATIENCE_SECONDS) if claimant else settle())
         except Unreachable:
-            if expected:
+            if expected or claimant:
                 raise
             # What happened is known, so the caller need not wait for Redis to come back.
             await outcomes.announce(audited, result, encoded, (), trail)

@@ -123,11 +123,12 @@ class Ledger:
         unsent: bool = False,
         expected: State | None = None,
         by_guard: bool = False,
+        claimant: str = "",
     ) -> Step:
         """`won`; `done` with an earlier result; `moved` out of the expected state; or `stale`.
 
         `free` leaves the call id unused. `unsent` says that a write was recorded as sent, and is
-        known not to have run.
+        known not to have run. A `claimant` settles only while no other executor has taken over.
         """
         left = min(max(job.deadline - now_ms(), 0), 60_000)
         keep_ms = DAY_MS if job.is_kept else max(left + _KEEP_READ_MS, TRY_SECONDS * 1000)
@@ -138,6 +139,7 @@ class Ledger:
             expected or "",
             int(by_guard),
             int(ran),
+            claimant,
         )
         if job.is_metered:
             terms += _usage(result, free=free)

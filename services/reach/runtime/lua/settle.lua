@@ -2,16 +2,18 @@
 -- Returns {verdict, result, further reply subjects...}.
 local key = KEYS[1]
 local id, fingerprint, result, keep_ms, free, count_unrun, expected, linger, ran = unpack(ARGV)
-local tokens, cost_nothing = ARGV[10], ARGV[11]
+local claimant, tokens, cost_nothing = unpack(ARGV, 10)
 
-local state, known_id, known, tool, stored, waiters, in_line =
-  unpack(redis.call('HMGET', key, 'state', 'id', 'fp', 'tool', 'result', 'waiters', 'in_line'))
+local state, known_id, known, tool, stored, waiters, in_line, owner = unpack(
+  redis.call('HMGET', key, 'state', 'id', 'fp', 'tool', 'result', 'waiters', 'in_line', 'owner'))
 if state and known_id ~= id then
   -- After a loss of data, a resend may have admitted the call anew while its write ran.
   if ran ~= '1' or known ~= fingerprint or state == 'done' then return {'stale'} end
 elseif state == 'done' then
   return {'done', stored}
 elseif state and expected ~= '' and state ~= expected then
+  return {'moved'}
+elseif claimant ~= '' and owner and owner ~= claimant then
   return {'moved'}
 end
 
