@@ -84,6 +84,13 @@ async def _silence(wire, world, _):
     for proxy in world.wires[wire]:
         proxy.silence()
 
+    async def mend():
+        """The server may still take them for alive, which would count against later faults."""
+        for proxy in world.wires[wire]:
+            proxy.reset_silent()
+
+    return mend
+
 
 FAULTS = {
     **{f"kill-{name}": partial(_signal, signal.SIGKILL, name) for name in WORKERS},

@@ -75,6 +75,10 @@ class Proxy:
         for end in self._ends:
             end.is_silenced = True
 
+    def reset_silent(self):
+        for end in [end for end in self._ends if end.is_silenced]:
+            end.transport.abort()
+
     @asynccontextmanager
     async def cut(self):
         """Loses what is on the wire for a moment, resets the connections, and refuses new ones."""

@@ -67,7 +67,7 @@ def nats_settings(project: Project, service_password: str) -> str:
         {
             "max_payload": NATS_MAX_PAYLOAD,
             "max_pending": 16 * NATS_MAX_PAYLOAD,
-            # Until NATS gives up on a worker that vanished, it sends it its share of the calls.
+            # A worker that vanished gets its share of the calls until NATS gives up on it.
             "ping_interval": "5s",
             "ping_max": 2,
             "accounts": nats_accounts(project, service_password),
