@@ -92,6 +92,7 @@ class Fallbacks:
             proven_tenant=caller.tenant_id,
             traceparent=job.traceparent,
             fallback_from=job.tool,
+            operator=job.operator,
         )
         call = Call(
             name,
