@@ -69,8 +69,8 @@ async def on_bare_tools(model, functions, customer, question):
         for name, function in functions.items()
     ]
     messages = [
-        {"role": "system", "content": f"{ROLE} The customer is {customer}."},
-        {"role": "user", "content": question},
+        {"role": "system", "content": ROLE},
+        {"role": "user", "content": f'I am customer "{customer}". {question}'},
     ]
     used = Counter()
     for step in range(MAX_STEPS + 1):

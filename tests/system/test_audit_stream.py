@@ -192,8 +192,9 @@ async def test_the_index_misses_nothing_if_its_consumer_is_robbed_or_deleted(sta
         await service.publish(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{name}", b"1", taken.subject)
         await service.flush()
         await stack.call("echo", trace_id="robbed")
-        assert b"robbed" in (await taken.next_msg(30)).data
+        stolen = json.loads((await taken.next_msg(30)).data)
         await stack.audit(trace_id="robbed")
+        assert stolen["event_id"] in [event["event_id"] for event in await stack.audit()]
         for consumer in await jetstream.consumers_info(STREAM):
             with suppress(nats.errors.Error):
                 await jetstream.delete_consumer(STREAM, consumer.name)

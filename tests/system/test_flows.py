@@ -308,7 +308,9 @@ async def test_a_schedule_fires_once_however_many_runners_there_are(stack, upstr
     stack.save()
     await eventually(lambda: saves(upstream, "tick").total() >= 3)
     listed = json.loads((await stack.cli("runs", "--json")).stdout)
-    assert [(s["name"], s["last_outcome"]) for s in listed["schedules"]] == [("often", "started")]
+    (schedule,) = listed["schedules"]
+    # The second runner to fire it may find it done already.
+    assert (schedule["name"], schedule["last_outcome"]) in [("often", "started"), ("often", "ok")]
     del stack.project["schedules"]
     stack.save()
 

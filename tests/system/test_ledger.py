@@ -87,7 +87,9 @@ async def test_the_guard_ends_a_call_whose_executor_hangs(stack, client, upstrea
         result = await client.call("write", {"mark": "swept"}, call_id="swept", timeout_ms=100)
     finally:
         stack.kill("executor", signal.SIGCONT)
-    assert (result.code, "not run" in result.error_msg) == ("timeout", True)
+    # Which of the two depends on whether the executor's lease has run out by then.
+    assert result.code in ("timeout", "unavailable")
+    assert "not run" in result.error_msg
     release.set()
     assert (await client.call("write", {"mark": "swept"}, call_id="swept")).ok
     assert len(upstream.requests("swept")) == 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import subprocess
 import sys
 
@@ -228,3 +229,20 @@ async def test_an_operators_command_at_a_strangers_address_says_so(upstream, sta
 async def test_a_call_that_never_left_is_not_put_in_doubt():
     async with AsyncClient("http://127.0.0.1:port", "key") as client:
         assert (await client.call("save")).code == "unavailable"
+
+
+async def test_a_silent_connection_is_replaced_and_a_silent_door_given_up(
+    stack, upstream, gate, monkeypatch
+):
+    monkeypatch.setattr("reach.client.transports.SILENCE_SECONDS", 0.1)
+    async with AsyncClient(stack.url, key_of("a")) as client:
+        slow = asyncio.create_task(client.call("gated", {"mark": "silent"}))
+        await eventually(lambda: upstream.requests("silent"))
+        await asyncio.sleep(0.5)
+        gate.set()
+        assert (await slow).data == "through"
+        stack.kill("door", signal.SIGSTOP)
+        try:
+            assert (await client.call("save", {"mark": "frozen"})).code == "outcome_unknown"
+        finally:
+            stack.kill("door", signal.SIGCONT)

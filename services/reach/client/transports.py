@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -16,6 +17,9 @@ from reach.core.keys import name_in
 from reach.runtime.nats_client import NatsClient
 
 NEVER_LEFT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
+
+# Longer than the SDK's own waits for a result.
+SILENCE_SECONDS = 60
 
 
 class Transport(Protocol):
@@ -87,21 +91,30 @@ class NatsTransport:
 class HttpTransport:
     def __init__(self, url: str, key: str) -> None:
         self._url = f"{url.rstrip('/')}/v1/exec"
+        self._health_url = f"{url.rstrip('/')}/healthz"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=3),
             headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
         )
 
     async def send(self, tool: str, call: bytes, on_progress: OnProgress | None) -> bytes:
         """The door resends on the bus; this resends when the door itself is lost."""
         failing_since, delivered, headers = None, False, trace_headers()
+        silence = SILENCE_SECONDS
         while True:
+            limits = aiohttp.ClientTimeout(sock_connect=3, sock_read=silence)
             try:
-                async with self._session.post(self._url, data=call, headers=headers) as response:
+                async with self._session.post(
+                    self._url, data=call, headers=headers, timeout=limits
+                ) as response:
                     if response.content_type == "application/json":
                         return await response.read()
                     delivered = delivered or response.status >= 500
+            except aiohttp.SocketTimeoutError:
+                # A slow tool and a dead connection look alike. A new connection joins the call.
+                if not await self._is_door_alive():
+                    raise in_doubt() from None
+                failing_since, delivered, silence = None, True, silence * 2
             except aiohttp.ClientError as error:
                 delivered = delivered or not isinstance(error, NEVER_LEFT)
             if delivered:
@@ -110,6 +123,12 @@ class HttpTransport:
             if time.monotonic() - failing_since > (30 if delivered else 3):
                 raise in_doubt() if delivered else self._absent()
             await asyncio.sleep(0.2)
+
+    async def _is_door_alive(self) -> bool:
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(3), self._session.get(self._health_url) as response:
+                return response.ok
+        return False
 
     def _absent(self) -> ReachError:
         message = f"No gateway answers at {self._url}, so the call was not run."

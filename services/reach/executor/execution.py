@@ -1,5 +1,6 @@
 """Takes one job through the ledger: claim it, record a write, run it, settle it."""
 
+import asyncio
 import time
 from functools import partial
 
@@ -128,7 +129,8 @@ class Execution:
 
         The stream remembers this for a day, so even a Redis that lost data causes no repeat.
         """
-        event = call_event("sent", job, tool, detail={"admission": job.id})
+        compose = partial(call_event, "sent", job, tool, detail={"admission": job.id})
+        event = await asyncio.to_thread(compose) if job.is_large else compose()
         record = partial(self._worker.audit.record_first, event, f"{job.key}:{unrun}")
         first = await insist(record, min(seconds_until(job.deadline), 3))
         return None if first.event_id == event.event_id else str(first.detail["admission"])
