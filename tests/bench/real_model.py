@@ -116,7 +116,7 @@ async def compare(folder, url, options):
         }
         for side, solve in sides.items():
             total = Counter(right=0)
-            for customer in ("c1", "c2"):
+            for customer in options.customers:
                 for question, expected in tasks_of(folder, customer):
                     answer, used = await solve(customer, question)
                     right = is_right(answer, expected)
@@ -129,6 +129,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--window", type=int, default=8192)
+    parser.add_argument("--customers", nargs="+", default=["c2"], help="c1 has twice the orders")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         asyncio.run(reach("init", "--example", "orders", cwd=name, check=True))

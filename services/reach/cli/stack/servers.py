@@ -109,6 +109,8 @@ class LocalRedis:
             "appendonly yes",
             'save ""',
             "maxmemory-policy noeviction",
+            # A ledger entry then takes one allocation, and half the memory.
+            "hash-max-ziplist-value 1024",
         ]
         write_private(config, "\n".join(lines) + "\n")
         self.command = [program, str(config)]
