@@ -3,7 +3,7 @@ import json
 import pytest
 
 from reach.contracts.shaping import MCP_CONTENT, Payload
-from reach.executor.concealment import plain_secrets, variables_in
+from reach.executor.concealment import concealer, plain_secrets, variables_in
 from reach.executor.web.redaction import redact_payload
 
 
@@ -60,3 +60,8 @@ def test_json_inside_a_text_block_is_redacted_and_stays_json(secret):
 
     payload = Payload(json.dumps(result(secret)).encode(), MCP_CONTENT)
     assert json.loads(redact_payload(payload, (secret,)).body) == result("***")
+
+
+def test_the_working_folder_is_no_password():
+    conceal = concealer([("PWD", "/srv/shop"), ("OLDPWD", "/srv"), ("MYSQL_PWD", "horse")])
+    assert conceal("horse can't open /srv/shop/a.csv") == "*** can't open /srv/shop/a.csv"

@@ -12,7 +12,10 @@ from reach.project.secrets import embedded_secrets, map_texts
 
 Conceal = Callable[[str], str]
 
-_SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|pass|pwd|sig|credential|url|dsn", re.I)
+# The shell's own PWD and OLDPWD are folders.
+_SECRET_NAME = re.compile(
+    r"auth|key|token|secret|cookie|pass|(?<=.)(?<!^old)pwd|sig|credential|url|dsn", re.I
+)
 _INNER_SECRET = re.compile(r"://[^/:@]*:([^/]+)@|^(?:Bearer|Basic|Token) (\S+)$", re.I)
 # Anything shorter would be found in any text.
 _SHORTEST = 4

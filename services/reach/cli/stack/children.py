@@ -65,6 +65,9 @@ def run_server(command: list[str], log: Path, _on_ready: object) -> None:
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(output, 1)
     os.dup2(output, 2)
+    if (os.cpu_count() or 1) <= 2:
+        # Go's threads spin while they look for work, on cores that the services need.
+        os.environ.setdefault("GOMAXPROCS", "1")
     os.execv(command[0], command)
 
 
