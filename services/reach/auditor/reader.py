@@ -60,7 +60,7 @@ class Reader:
         assert info.delivered is not None
         self.after = after if isinstance(after, int) else info.delivered.stream_seq + self.shift
         self._reconnects = self._bus.nats.stats["reconnects"]
-        self._subscription = await self._bus.nats.subscribe(self._inbox, cb=self._receive)
+        self._subscription = await self._bus.nats.attach(self._inbox, self._receive)
 
     async def fetch(self) -> Batch:
         """What the stream holds by now, up to a batch's size."""
@@ -95,7 +95,7 @@ class Reader:
             if not info.delivered or info.delivered.consumer_seq != self._delivered:
                 raise LostPlace
 
-    async def _receive(self, message: Msg) -> None:
+    def _receive(self, message: Msg) -> None:
         if not message.reply:
             self._broken |= (message.headers or {}).get("Status") not in _ENDS
             self._finished.set()
