@@ -52,6 +52,9 @@ class Attempts(Generic[T]):
             failure.delivery = self._delivery
             raise
 
+    def forget_request(self) -> None:
+        del self._send
+
     async def _persist(self) -> T:
         try:
             # Setting up the retries costs a tenth of a call, and is rarely needed.

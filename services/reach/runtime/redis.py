@@ -6,12 +6,11 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from importlib.resources import files
 from typing import Any, cast
 
 import hiredis
-from redis.asyncio import ConnectionPool
-from redis.exceptions import NoScriptError, RedisError
 
 from reach.contracts.codes import Unreachable
 
@@ -34,6 +33,10 @@ class Script:
         parts = [(folder / f"{name}.lua").read_text() for name in ("common", *names)]
         self.source = "\n".join([f"local PREFIX = '{PREFIX}'", *parts])
         self.sha = hashlib.sha1(self.source.encode()).hexdigest()
+
+
+class _UnknownScript(Exception):
+    """Redis has restarted, or has not been sent this script yet."""
 
 
 class _Line(asyncio.Protocol):
@@ -88,8 +91,7 @@ class Redis:
     """Never retries: a script that timed out may have run. Failures raise `Unreachable`."""
 
     def __init__(self, url: str) -> None:
-        pool = ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
-        self._connection = pool.make_connection()
+        self._url = url
         self._loop = asyncio.get_running_loop()
         self._line: _Line | None = None
         self._commands: list[bytes] = []
@@ -107,36 +109,40 @@ class Redis:
         """Runs a script with `PREFIX + key` as its `KEYS[1]`."""
         try:
             return await self.command("EVALSHA", script.sha, 1, PREFIX + key, *arguments)
-        except NoScriptError:
+        except _UnknownScript:
             return await self.command("EVAL", script.source, 1, PREFIX + key, *arguments)
 
     async def stay_connected(self) -> None:
         """Connects whenever a command waits, for as long as the worker lives."""
-        was_up = True
+        await self._wanted.wait()
+        # The library is large, and several services hardly ever need it.
+        library = await asyncio.to_thread(import_module, "redis.asyncio")
+        pool = library.ConnectionPool.from_url(self._url, protocol=2, socket_timeout=None)
+        connection, was_up = pool.make_connection(), True
         while True:
             await self._wanted.wait()
             self._wanted.clear()
             try:
                 async with asyncio.timeout(_TIMEOUT_SECONDS):
-                    await self._connection.connect()
-            except (RedisError, OSError) as error:
+                    await connection.connect()
+            except (library.RedisError, OSError) as error:
                 if was_up:
                     log.warning("Redis does not answer: %r", error)
                 was_up = False
                 _refuse(self._take()[1])
             else:
                 was_up = True
-                await self._use_connection()
+                await self._use(connection)
 
-    async def _use_connection(self) -> None:
-        line = self._line = _Line(self._connection._writer.transport, self._send)
+    async def _use(self, connection: Any) -> None:
+        line = self._line = _Line(connection._writer.transport, self._send)
         try:
             self._send()
             log.info("the connection to Redis ended: %r", await line.watch())
         finally:
             self._line = None
             _refuse(line.awaited)
-            await self._connection.disconnect(nowait=True)
+            await connection.disconnect(nowait=True)
         self._send()
 
     def _send(self) -> None:
@@ -162,7 +168,7 @@ def _refuse(futures: Iterable[asyncio.Future[Any]]) -> None:
 
 def _translated(error: hiredis.ReplyError) -> Exception:
     if str(error).startswith("NOSCRIPT"):
-        return NoScriptError(error)
+        return _UnknownScript()
     # Out of memory, out of disk, still loading: none of them the caller's doing.
     log.error("Redis refused a command: %s", error)
     return Unreachable("Redis")

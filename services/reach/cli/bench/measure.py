@@ -48,6 +48,8 @@ class Figures(Struct):
     p50_added_ms: float
     p99_added_ms: float
     rss_mb: int
+    # On Linux: with each page that the forked workers share counted once.
+    pss_mb: int | None
     failed: int
 
 
@@ -83,6 +85,8 @@ async def _measure(
         await asyncio.sleep(0.5)  # the auditor's share comes a moment later
     calls = max(len(peak.seconds), 1)
     cpu = {n: (spent - before[n]) * 1000 / calls for n, spent in _cpu_seconds(processes).items()}
+    measure = psutil.Process.memory_full_info if psutil.LINUX else psutil.Process.memory_info
+    memory = [measure(process) for group in processes.values() for process in group]
     return Figures(
         way,
         effect,
@@ -93,7 +97,8 @@ async def _measure(
         rate,
         round(paced.percentile_ms(0.5) - base.percentile_ms(0.5), 2),
         round(paced.percentile_ms(0.99) - base.percentile_ms(0.99), 2),
-        sum(p.memory_info().rss for group in processes.values() for p in group) // 2**20,
+        sum(used.rss for used in memory) // 2**20,
+        sum(getattr(used, "pss", 0) for used in memory) // 2**20 or None,
         lone.failed + paced.failed + peak.failed,
     )
 

@@ -15,6 +15,7 @@ _COLUMNS = {
     "p50_added_ms": "P50 +MS",
     "p99_added_ms": "P99 +MS",
     "rss_mb": "RSS MB",
+    "pss_mb": "PSS MB",
     "failed": "FAILED",
 }
 
