@@ -221,7 +221,9 @@ async def test_a_change_is_audited_and_holds_a_pinned_tool_until_it_is_accepted(
     assert stale[0] == 409
     assert (await stack.cli("servers", "--accept", "wiki_pinned")).returncode == 0
     await answers(stack, "wiki_pinned", "ok")
-    events = await stack.audit(tool="wiki_pinned", count=3)
+    # Once a later call is in the index, so is all before it.
+    await stack.audit(trace_id=(await stack.call("wiki_pinned"))["trace_id"])
+    events = await stack.audit(tool="wiki_pinned")
     assert [e["kind"] for e in events if e["kind"].startswith("tool_")] == [
         "tool_changed",
         "tool_accepted",
