@@ -53,6 +53,8 @@ class Approvals:
         self._tell(event, shown, "approval", decider.operator)
         if error:
             return Decided(job.id, job.call_id, choice.approve, error.code, error.message)
+        # Last, so that the record has the approval before the write that it allowed.
+        await enqueue(self._worker.bus, job, wire.encode(job))
         return Decided(job.id, job.call_id, True, Code.PENDING)
 
     async def _release(self, job: Job) -> ReachError | None:
@@ -65,10 +67,8 @@ class Approvals:
         self._worker.room.require()
         assert job.approval is not None
         job.deadline = now_ms() + job.approval["timeout_ms"]
-        encoded = wire.encode(job)
-        if not await self._worker.ledger.release(job, encoded):
+        if not await self._worker.ledger.release(job, wire.encode(job)):
             raise already_decided()
-        await enqueue(self._worker.bus, job, encoded)
         return None
 
     async def _reject(self, job: Job, note: str | None) -> ReachError:
