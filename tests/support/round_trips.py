@@ -11,5 +11,6 @@ async def commands_of_guards(stack, calling):
             seen.append(command)
     sent = [c for c in seen if c["client_type"] != "lua"]
     guards = {c["client_port"] for c in sent if '"paces"' in c["command"]}
-    # A sweeper asks four times a second, with or without calls.
-    return sum(c["client_port"] in guards and ":due " not in c["command"] for c in sent)
+    # The sweeper and the saving of usage counts run on timers, not for each call.
+    own = [c["command"] for c in sent if c["client_port"] in guards]
+    return sum(":due " not in command and ":usage:" not in command for command in own)
