@@ -51,9 +51,9 @@ class Attempts(Generic[T]):
         except ToolFailure as failure:
             failure.delivery = self._delivery
             raise
-
-    def forget_request(self) -> None:
-        del self._send
+        finally:
+            # The request may refer back to this. Collecting such cycles would pause every call.
+            del self._send
 
     async def _persist(self) -> T:
         try:

@@ -133,12 +133,8 @@ class Fetcher:
         allowance = Allowance(way, self._paces[track_of(way)], retries, repeatable=repeatable)
         slot = partial(extra_slot, self._worker, way, job)
         attempts = Attempts(way, send, job.deadline, allowance, trail, slot)
-        try:
-            with reporter:
-                return await attempts.run()
-        finally:
-            # It and `report` hold each other. Collecting such cycles would pause every call.
-            attempts.forget_request()
+        with reporter:
+            return await attempts.run()
 
     async def _inspect(
         self, raw: Payload, way: Tool, job: Job, maskers: Sequence[Tool]
